@@ -1,0 +1,1 @@
+core_sources += files('fingerprint.cpp', 'log.cpp', 'status.cpp')

@@ -1,0 +1,30 @@
+project(
+  'farheap', 'cpp', 'c',
+  version: '0.1.0',
+  meson_version: '>=1.0',
+  default_options: [
+    'cpp_std=c++20', 'c_std=gnu11', 'buildtype=debugoptimized', 'warning_level=2', 'werror=true',
+    'libdir=lib',
+  ],
+)
+
+cpp = meson.get_compiler('cpp')
+root_include = include_directories('.')
+threads_dep = dependency('threads')
+add_project_arguments('-DFARHEAP_VERSION="@0@"'.format(meson.project_version()), language: 'cpp')
+add_project_arguments('-Wshadow', '-Wnon-virtual-dtor', '-Wno-missing-field-initializers', '-g1', language: 'cpp')
+
+# For all code that is linked into the preloaded library.
+guest_args = ['-fno-exceptions', '-ffunction-sections', '-fdata-sections', '-ftls-model=initial-exec']
+
+subdir('core')
+subdir('transport')
+# A sanitizer brings its own malloc, so it cannot share a process with the preloaded library.
+with_preload = get_option('b_sanitize') == 'none'
+if with_preload
+  subdir('preload')
+endif
+subdir('tools')
+if get_option('tests')
+  subdir('tests')
+endif

@@ -1,0 +1,2 @@
+preload_sources = []
+subdir('observe')

@@ -1,0 +1,8 @@
+transport_sources = []
+subdir('remote')
+
+transport_lib = static_library(
+  'farheap-transport', transport_sources,
+  dependencies: core_dep, cpp_args: guest_args, pic: true, gnu_symbol_visibility: 'hidden',
+)
+transport_dep = declare_dependency(link_with: transport_lib, dependencies: [core_dep, threads_dep])
