@@ -13,6 +13,9 @@ root_include = include_directories('.')
 threads_dep = dependency('threads')
 add_project_arguments('-DFARHEAP_VERSION="@0@"'.format(meson.project_version()), language: 'cpp')
 add_project_arguments('-Wshadow', '-Wnon-virtual-dtor', '-Wno-missing-field-initializers', '-g1', language: 'cpp')
+if get_option('fuzzers')
+  add_project_arguments('-fsanitize=fuzzer-no-link', language: 'cpp')
+endif
 
 # For all code that is linked into the preloaded library.
 guest_args = ['-fno-exceptions', '-ffunction-sections', '-fdata-sections', '-ftls-model=initial-exec']

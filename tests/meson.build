@@ -1,1 +1,13 @@
+# Every test names a suite and a timeout; docs/contributing.md says what each suite is for.
 criterion_dep = dependency('criterion')
+
+# Left out of a bare `meson test`: tests/run starts the guest, and .ci/run makes the sanitized builds.
+add_test_setup('quick', exclude_suites: ['long', 'guest', 'guest-long', 'tsan', 'fuzz'], is_default: true)
+add_test_setup('any')
+
+fuzzer_dep = disabler()
+if get_option('fuzzers')
+  fuzzer_dep = declare_dependency(link_args: '-fsanitize=fuzzer')
+endif
+
+subdir('support')
