@@ -1,4 +1,6 @@
 transport_sources = []
+subdir('os')
+subdir('security')
 subdir('remote')
 
 transport_lib = static_library(

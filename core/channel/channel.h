@@ -16,6 +16,8 @@ struct RemoteArea {
   std::uint64_t bytes = 0;
   std::uint64_t address = 0;  // These two mean something only to the transport that made the grant.
   std::uint32_t key = 0;
+  bool writable = true;       // If not, writes and atomics fail with kDenied.
+  bool takes_atomics = true;  // If not, atomics fail with kUnsupported.
 };
 
 // Local memory that `Channel::register_buffer` has prepared.
@@ -48,8 +50,8 @@ struct Instruction {
   bool fence = false;  // Start only once the earlier reads and atomics of this lane are done.
   RemoteArea area;
   std::uint64_t offset = 0;
-  std::span<const Segment>
-      segments;                // The list is copied by `post`; the bytes are borrowed until completion.
+  // The list is copied by `post`; the bytes are borrowed until completion.
+  std::span<const Segment> segments;
   std::uint64_t operand = 0;   // The new value, or the addend.
   std::uint64_t expected = 0;  // For kCompareSwap.
 };
@@ -107,6 +109,9 @@ class Channel {
   virtual int descriptor() const = 0;
 
   virtual bool broken() const = 0;
+
+  // For the copy that a fork child inherits: after this, destroying it closes nothing and tells nobody.
+  virtual void forget() {}
 };
 
 }  // namespace farheap

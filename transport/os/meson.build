@@ -1,0 +1,3 @@
+transport_sources += files(
+  'descriptor.cpp', 'entropy.cpp', 'library.cpp', 'mapping.cpp', 'poller.cpp', 'socket.cpp', 'system_error.cpp',
+)

@@ -1,0 +1,16 @@
+// Turns errno into a Status without touching the locale. Any thread.
+#pragma once
+
+#include <cerrno>
+#include <string_view>
+
+#include "core/base/status.h"
+
+namespace farheap {
+
+const char* describe_errno(int number);
+
+// "cannot WHAT: REASON", from the current errno, with the fix where one is known.
+Status system_failure(std::string_view what, Error error = Error::kSystem);
+
+}  // namespace farheap
