@@ -1,0 +1,3 @@
+subdir('cli')
+# Built here, so that it finds the library at ../preload in a build tree.
+farheap_command = executable('farheap', 'cli/main.cpp', link_with: cli_lib, dependencies: cli_deps, install: true)

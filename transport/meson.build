@@ -1,6 +1,7 @@
 transport_sources = []
 subdir('os')
 subdir('security')
+subdir('host')
 subdir('remote')
 
 transport_lib = static_library(

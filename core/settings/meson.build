@@ -1,1 +1,1 @@
-core_sources += files()
+core_sources += files('node_url.cpp', 'parse.cpp', 'quantities.cpp', 'spelling.cpp', 'table.cpp', 'text.cpp')

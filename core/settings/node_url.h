@@ -25,7 +25,7 @@ struct NodeUrl {
 
 Result<NodeUrl> parse_node_url(std::string_view text);
 
-// A comma-separated list, in which spaces and a trailing comma are allowed.
+// A comma-separated list, in which spaces and a trailing comma are allowed. A repeat counts once.
 Result<std::vector<NodeUrl>> parse_node_urls(std::string_view text);
 
 // The form that `parse_node_url` reads back.

@@ -27,7 +27,8 @@ struct Settings {
   std::vector<std::string> except;
   std::string report_file;
   std::string log_file;
-  EvictionRoute eviction = EvictionRoute::kAuto;  // FARHEAP_EVICTION: auto, move or protect.
+  EvictionRoute eviction = EvictionRoute::kAuto;
+  std::string job_id;  // Empty in the first process of a job, until it has made one up.
 };
 
 }  // namespace farheap

@@ -1,0 +1,18 @@
+#include "tools/cli/commands.h"
+
+namespace farheap::cli {
+
+Command root_command() {
+  Command root{
+      .name = "farheap",
+      .summary = "Run unmodified programs on a heap larger than local memory",
+      .description =
+          "farheap keeps part of a program's heap on this host and the rest in the spare RAM of other "
+          "machines, which it reaches over RDMA, TCP or shared memory.",
+      .examples = {"farheap run --local 1G -- sort -S 4G big.txt"},
+  };
+  // In the order that --help lists them.
+  return root;
+}
+
+}  // namespace farheap::cli

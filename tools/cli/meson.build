@@ -1,0 +1,7 @@
+cli_sources = files(
+  'command_line.cpp',
+  'commands.cpp',
+  'help.cpp',
+)
+cli_deps = [transport_dep, dependency('CLI11')]
+cli_lib = static_library('farheap-cli', cli_sources, dependencies: cli_deps)
