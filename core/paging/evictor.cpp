@@ -1,0 +1,223 @@
+#include "core/paging/evictor.h"
+
+#include <utility>
+
+#include "core/base/log.h"
+
+namespace farheap {
+namespace {
+
+// Stuck pages get another try in this proportion to the others.
+constexpr std::uint64_t kPagesPerRetriedPage = 4;
+constexpr Duration kRestWithoutRoom = std::chrono::milliseconds{20};
+
+}  // namespace
+
+Evictor::Evictor(PagingState& state) : state_(state) {
+  static_assert(kTrayPages <= kMaxTransferPages);
+  CHECK(state.evict_frames.size() >= kFrameBytes);
+  unsent_.reserve(kMaxTrays);
+  for (std::uint32_t index = 0; index < kMaxTrays; ++index) {
+    Tray& tray = trays_[index];
+    tray.kind = Transfer::Kind::kWrite;
+    tray.first_stamp = index * kTrayPages;
+    tray.frames = state.evict_frames.data() + tray.first_stamp * kPageBytes;
+    tray.owners.reserve(kTrayPages);
+    tray.ios.reserve(kTrayPages);
+    tray.positions.reserve(kTrayPages);
+    idle_.push_back(&tray);
+  }
+}
+
+bool Evictor::is_possible(Instant now) {
+  if (state_.out_of_slots) {
+    if (now < next_attempt_) return false;
+    Slot slot = Slot::kNone;
+    if (state_.store.allocate({&slot, 1}) == 0) {
+      give_up_for_a_while(now);
+      return false;
+    }
+    state_.store.release(slot);
+    state_.out_of_slots = false;
+  }
+  return state_.memory.can_take();
+}
+
+void Evictor::give_up_for_a_while(Instant now) {
+  state_.out_of_slots = true;
+  next_attempt_ = now + kRestWithoutRoom;
+}
+
+bool Evictor::evict(std::uint64_t max_pages, std::uint64_t max_runs) {
+  bool found = false;
+  for (; max_runs > 0 && max_pages > 0 && has_tray(); --max_runs) {
+    const std::size_t used = open_ != nullptr ? open_->owners.size() : 0;
+    const PageRange victims =
+        next_victims(std::min(max_pages, tray_pages_ - std::min(used, tray_pages_ - 1)));
+    if (victims.empty()) break;
+    found = true;
+    max_pages -= victims.size();
+    take_or_keep(victims);
+    if (open_ != nullptr && open_->owners.size() >= tray_pages_) close_tray();
+  }
+  return found;
+}
+
+PageRange Evictor::next_victims(std::uint64_t max_pages) {
+  Replacement& replacement = state_.replacement;
+  if (replacement.size_of(Queue::kStuck) > 0 && pages_since_retry_ >= kTrayPages * kPagesPerRetriedPage) {
+    const PageRange stuck = replacement.oldest_of(Queue::kStuck, max_pages);
+    pages_since_retry_ -= stuck.size() * kPagesPerRetriedPage;
+    return stuck;
+  }
+  const PageRange victims = replacement.next_victims(max_pages);
+  if (replacement.size_of(Queue::kStuck) > 0) pages_since_retry_ += victims.size();
+  return victims;
+}
+
+void Evictor::take_or_keep(PageRange victims) {
+  state_.regions.for_each(victims, [this](Region part) {
+    if ((part.traits & trait::kKeptLocal) == 0) return take(part.pages);
+    for (Page page = part.pages.begin; page < part.pages.end; ++page) {
+      state_.replacement.admit(page, state_.table.at(page), Queue::kKept);
+    }
+  });
+}
+
+void Evictor::take(PageRange run) {
+  if (open_ == nullptr) {
+    open_ = idle_.back();
+    idle_.pop_back();
+  }
+  Tray& tray = *open_;
+  std::array<Taken, kTrayPages> outcomes;
+  state_.memory.take(run, tray.frame(tray.owners.size()), std::span{outcomes}.first(run.size()));
+  buffer_pages_ += run.size();
+
+  for (Page page = run.begin; page < run.end; ++page) {
+    PageEntry& entry = state_.table.at(page);
+    const std::size_t position = tray.owners.size();
+    tray.owners.push_back(kNoPage);
+    const Taken outcome = outcomes[page - run.begin];
+    if (outcome == Taken::kRefused) {
+      state_.replacement.admit(page, entry, Queue::kStuck);
+    } else if (needs_write(entry, outcome == Taken::kOut ? tray.frame(position) : nullptr)) {
+      tray.owners.back() = page;
+      entry.stamp = tray.first_stamp + position;
+    }
+  }
+}
+
+bool Evictor::needs_write(PageEntry& entry, const std::byte* frame) {
+  state_.counters->pages_evicted.add();
+  state_.replacement.stamp_departure(entry);
+  if (frame == nullptr || is_zero_page(frame)) {
+    state_.release_slot(entry);
+    entry = PageEntry();
+    return false;
+  }
+  const Fingerprint fingerprint = fingerprint_of(state_.key, frame);
+  if (entry.slot != Slot::kNone && fingerprint == entry.fingerprint) {
+    entry.state = PageState::kFar;
+    ++state_.far_pages;
+    return false;
+  }
+  state_.release_slot(entry);
+  entry.fingerprint = fingerprint;
+  return true;
+}
+
+void Evictor::close_tray() {
+  if (open_ == nullptr) return;
+  state_.counters->eviction_batches.add();
+  unsent_.push_back(open_);
+  open_ = nullptr;
+}
+
+void Evictor::send(Instant now) {
+  while (!unsent_.empty() && try_send(*unsent_.front(), now)) unsent_.erase(unsent_.begin());
+}
+
+bool Evictor::try_send(Tray& tray, Instant now) {
+  const std::size_t wanted = tray.owners.size() - std::ranges::count(tray.owners, kNoPage);
+  std::array<Slot, kTrayPages> slots;
+  const std::size_t granted = wanted > 0 ? state_.store.allocate(std::span{slots}.first(wanted)) : 0;
+  if (granted < wanted && state_.store.room() == Room::kComing) {
+    for (const Slot slot : std::span{slots}.first(granted)) state_.store.release(slot);
+    return false;
+  }
+  if (granted < wanted) give_up_for_a_while(now);
+
+  for (std::size_t position = 0; position < tray.owners.size(); ++position) {
+    if (tray.owners[position] == kNoPage) continue;
+    if (tray.ios.size() == granted) {
+      put_back(tray, position, Queue::kProbation);
+      continue;
+    }
+    const Fingerprint fingerprint = state_.table.at(tray.owners[position]).fingerprint;
+    tray.ios.push_back({tray.frame(position), slots[tray.ios.size()], fingerprint});
+    tray.positions.push_back(position);
+  }
+  if (tray.ios.empty()) {
+    recycle(tray);
+  } else {
+    tray.pages = tray.ios;
+    tray.failed = false;
+    state_.store.submit(tray);
+  }
+  return true;
+}
+
+void Evictor::flush(Instant now) {
+  close_tray();
+  send(now);
+  for (Tray* tray : unsent_) {
+    for (std::size_t position = 0; position < tray->owners.size(); ++position) {
+      if (tray->owners[position] != kNoPage) put_back(*tray, position, Queue::kProbation);
+    }
+    recycle(*tray);
+  }
+  unsent_.clear();
+}
+
+void Evictor::on_written(Transfer& transfer, Instant now) {
+  auto& tray = static_cast<Tray&>(transfer);
+  if (!tray.failed) state_.counters->pages_written.add(tray.ios.size());
+  for (std::size_t i = 0; i < tray.ios.size(); ++i) {
+    const Page page = tray.owners[tray.positions[i]];
+    if (page == kNoPage || tray.failed) {
+      state_.store.release(tray.ios[i].slot);
+      if (page != kNoPage) put_back(tray, tray.positions[i], Queue::kProbation);
+      continue;
+    }
+    PageEntry& entry = state_.table.at(page);
+    entry.state = PageState::kFar;
+    entry.slot = tray.ios[i].slot;
+    entry.stamp = state_.replacement.stamp();
+    ++state_.far_pages;
+  }
+  if (tray.failed && state_.store.room() == Room::kNone) give_up_for_a_while(now);
+  recycle(tray);
+}
+
+void Evictor::rescue(Page page, PageEntry& entry) {
+  put_back(trays_[entry.stamp / kTrayPages], entry.stamp % kTrayPages,
+           state_.replacement.judge(page, entry, Arrival::kRescued));
+}
+
+void Evictor::put_back(Tray& tray, std::size_t position, Queue queue) {
+  const Page page = std::exchange(tray.owners[position], kNoPage);
+  state_.memory.install(PageRange::single(page), tray.frame(position));
+  state_.replacement.admit(page, state_.table.at(page), queue);
+}
+
+void Evictor::recycle(Tray& tray) {
+  state_.memory.vacate({tray.frames, tray.owners.size() * kPageBytes});
+  buffer_pages_ -= tray.owners.size();
+  tray.owners.clear();
+  tray.ios.clear();
+  tray.positions.clear();
+  idle_.push_back(&tray);
+}
+
+}  // namespace farheap

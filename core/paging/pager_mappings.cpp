@@ -1,0 +1,104 @@
+// How the pager follows changes to the address space, and takes hints about it.
+#include <utility>
+
+#include "core/base/log.h"
+#include "core/paging/pager.h"
+
+namespace farheap {
+
+void Pager::map(Region region) {
+  unmap(region.pages);
+  state_.regions.add(region);
+}
+
+void Pager::unmap(PageRange range) {
+  discard(range);
+  state_.regions.remove(range);
+  // A thread that waits here must try again, and meet whatever is there now.
+  std::erase_if(waiters_, [&](const Waiter& waiter) {
+    if (range.contains(waiter.page)) state_.memory.wake(waiter.page);
+    return range.contains(waiter.page);
+  });
+}
+
+void Pager::discard(PageRange range) {
+  state_.table.for_each(range, [this](Page /*page*/, PageEntry& entry) {
+    CHECK(entry.state != PageState::kArriving);
+    if (entry.state == PageState::kResident) state_.replacement.withdraw(entry);
+    if (entry.state == PageState::kLeaving) evictor_.abandon(entry);
+    if (entry.state == PageState::kFar) --state_.far_pages;
+    state_.release_slot(entry);
+    entry = PageEntry();
+  });
+  state_.table.prune(range);
+  publish();
+}
+
+void Pager::move(PageRange from, Page to) {
+  const auto moved = [&](Page page) { return page - from.begin + to; };
+  unmap({to, moved(from.end)});
+  state_.regions.copy(from, to);
+  state_.table.for_each(from, [&](Page page, PageEntry& old_entry) {
+    CHECK(old_entry.state != PageState::kArriving);
+    PageEntry& entry = state_.table.at(moved(page));
+    entry = std::exchange(old_entry, PageEntry());
+    if (entry.state == PageState::kLeaving) evictor_.relabel(entry, moved(page));
+    if (entry.state == PageState::kResident) {
+      state_.replacement.withdraw(entry);
+      state_.replacement.admit(moved(page), entry, entry.queue);
+    }
+  });
+  state_.table.prune(from);
+}
+
+void Pager::change_traits(PageRange range, Traits set, Traits clear) {
+  bool released = false;
+  state_.regions.for_each(range,
+                          [&](Region part) { released |= (part.traits & clear & trait::kKeptLocal) != 0; });
+  state_.regions.change(range, set, clear);
+  if (!released) return;
+  // Eviction sets aside again those that have another reason to stay.
+  state_.table.for_each(range, [this](Page page, PageEntry& entry) {
+    if (entry.state != PageState::kResident || entry.queue != Queue::kKept) return;
+    state_.replacement.withdraw(entry);
+    state_.replacement.admit(page, entry, Queue::kProbation);
+  });
+}
+
+void Pager::note_present(PageRange range) {
+  for (Page page = range.begin; page < range.end; ++page) {
+    PageEntry& entry = state_.table.at(page);
+    if (entry.state != PageState::kEmpty) continue;
+    state_.replacement.admit(page, entry, state_.replacement.judge(page, entry, Arrival::kFresh));
+  }
+}
+
+void Pager::prefetch(PageRange range) {
+  // More would push out its own beginning.
+  prefetcher_.request(range.clipped_to({range.begin, range.begin + budget_pages_ / 2}));
+}
+
+void Pager::demote(PageRange range, bool now) {
+  state_.table.for_each(range, [this](Page page, PageEntry& entry) {
+    if (entry.state != PageState::kResident || entry.queue == Queue::kKept) return;
+    state_.replacement.withdraw(entry);
+    state_.replacement.admit(page, entry, Queue::kCold);
+  });
+  if (now) pages_to_force_out_ = state_.replacement.size_of(Queue::kCold);
+}
+
+void Pager::resume_in_child(PagingCounters& counters) {
+  CHECK(is_idle());
+  state_.counters = &counters;
+  waiters_.clear();
+  prefetcher_.cancel_all();
+  paused_ = false;
+  state_.regions.for_each(kAllPages, [this](Region region) {
+    if ((region.traits & trait::kDontFork) != 0) return unmap(region.pages);
+    if ((region.traits & trait::kWipeOnFork) != 0) discard(region.pages);
+  });
+  change_traits(kAllPages, 0, trait::kLocked);  // A child inherits no locks.
+  set_limit(limit_bytes_);
+}
+
+}  // namespace farheap

@@ -1,0 +1,51 @@
+// What the pager's parts share. For the pager's thread.
+#pragma once
+
+#include "core/base/fingerprint.h"
+#include "core/paging/host.h"
+#include "core/paging/page_table.h"
+#include "core/paging/region_map.h"
+#include "core/paging/replacement.h"
+#include "core/placement/page_store.h"
+#include "core/stats/counters.h"
+
+namespace farheap {
+
+// All that the pager is given. Each part outlives it.
+struct PagerParts {
+  Memory& memory;
+  PageStore& store;
+  Crew& crew;
+  Clock& clock;
+  RegionMap& regions;
+  const FingerprintKey& key;
+  PagingCounters* counters = nullptr;
+  // Page-aligned and unpaged: Fetcher::kFrameBytes and Evictor::kFrameBytes long.
+  std::span<std::byte> fetch_frames;
+  std::span<std::byte> evict_frames;
+};
+
+struct PagingState : PagerParts {
+  explicit PagingState(const PagerParts& parts) : PagerParts(parts) {}
+
+  void release_slot(PageEntry& entry) {
+    if (entry.slot != Slot::kNone) store.release(entry.slot);
+    entry.slot = Slot::kNone;
+  }
+
+  PageTable table;
+  Replacement replacement{table};
+  std::uint64_t far_pages = 0;
+  bool out_of_slots = false;  // The store has no room, so resident pages give up their copies.
+};
+
+// Calls `visit(range, position)` for each run of adjacent pages in `pages`.
+template <typename Visit>
+void for_each_run(std::span<const Page> pages, Visit visit) {
+  for (std::size_t begin = 0, end = 0; begin < pages.size(); begin = end) {
+    for (end = begin + 1; end < pages.size() && pages[end] == pages[end - 1] + 1;) ++end;
+    visit(PageRange{pages[begin], pages[end - 1] + 1}, begin);
+  }
+}
+
+}  // namespace farheap

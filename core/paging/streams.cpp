@@ -1,0 +1,107 @@
+#include "core/paging/streams.h"
+
+#include <cstdlib>
+
+namespace farheap {
+namespace {
+
+constexpr std::uint64_t kMinWindowPages = 4;
+constexpr std::uint64_t kFirstWindowPages = 8;
+constexpr std::int64_t kMaxStridePages = 1 << 16;
+constexpr int kMaxConfidence = 8;
+// A stream counts as running for this many faults after its last.
+constexpr std::uint64_t kRunningFaults = 64;
+
+std::int64_t distance(Page from, Page to) { return static_cast<std::int64_t>(to - from); }
+
+}  // namespace
+
+Streams::Verdict Streams::on_fault(Page page, bool sequential) {
+  ++faults_;
+  for (Stream& stream : streams_) {
+    if (const std::optional<Verdict> verdict = follow(stream, page)) return *verdict;
+  }
+  if (sequential) return {.in_stream = true, .window = start(page, 1, largest_window())};
+  const std::int64_t stride = detect_stride(page);
+  if (stride == 0) return {};
+  return {.in_stream = true,
+          .window = start(page, stride, confidence_ >= 0 ? kFirstWindowPages : kMinWindowPages)};
+}
+
+std::optional<Streams::Verdict> Streams::follow(Stream& stream, Page page) {
+  const Window last = stream.window;
+  const std::int64_t direction = last.stride > 0 ? 1 : -1;
+  // Pages that were resident anyway can carry the program some way past its window.
+  const bool within_reach = distance(stream.reached, page) * direction > 0 &&
+                            distance(page, last.at(2 * last.count)) * direction > 0;
+  if (last.count == 0 || !within_reach || distance(last.first, page) % last.stride != 0) return std::nullopt;
+
+  const bool is_new = stream.reached == last.first && last.marker_from != 0;
+  const auto passed = static_cast<std::uint64_t>(distance(stream.reached, page) / last.stride) - 1;
+  Verdict verdict{.in_stream = true, .pages_reached = std::min(passed, stream.unproven_pages)};
+  stream.unproven_pages -= verdict.pages_reached;
+  stream.reached = page;
+  stream.last_used = faults_;
+  const std::int64_t position = distance(last.first, page) / last.stride;
+  if (position < 0) return verdict;  // Still in the window before, which the pager has yet to finish.
+
+  if (is_new) score(true);
+  const std::uint64_t count = std::min(2 * last.count, largest_window());
+  if (static_cast<std::uint64_t>(position) < last.count) {
+    stream.window = {.first = last.at(last.count), .stride = last.stride, .count = count, .marker_from = 0};
+  } else {
+    const std::uint64_t same = std::min(count, last.count);
+    stream.window = {.first = page, .stride = last.stride, .count = same, .marker_from = same / 2};
+  }
+  stream.unproven_pages += stream.window.count;
+  verdict.window = stream.window;
+  return verdict;
+}
+
+// Three faults in step make a stream. While streams have been paying, two adjacent ones are enough.
+std::int64_t Streams::detect_stride(Page page) {
+  std::int64_t nearest = kMaxStridePages + 1;
+  for (Stray& stray : strays_) {
+    const std::int64_t step = distance(stray.page, page);
+    if (step == 0) continue;
+    if (step == stray.step || (std::abs(step) == 1 && confidence_ >= 0)) {
+      stray = {};
+      return step;
+    }
+    if (std::abs(step) < std::abs(nearest)) nearest = step;
+  }
+  strays_[next_stray_++ % kHistory] = {page, nearest <= kMaxStridePages ? nearest : 0};
+  return 0;
+}
+
+Window Streams::start(Page page, std::int64_t stride, std::uint64_t count) {
+  score(false);
+  Stream& stream = *std::ranges::min_element(streams_, {}, &Stream::last_used);
+  stream = {.reached = page,
+            .window = {.first = page, .stride = stride, .count = count, .marker_from = count / 2},
+            .unproven_pages = count,
+            .last_used = faults_};
+  return stream.window;
+}
+
+// Every start costs a point and every start that is followed wins two, so one in two must pay.
+void Streams::score(bool useful) {
+  confidence_ = std::clamp(confidence_ + (useful ? 2 : -1), -kMaxConfidence, kMaxConfidence);
+}
+
+std::uint64_t Streams::largest_window() const {
+  std::uint64_t others_pages = 0;
+  std::uint64_t running = 0;
+  for (const Stream& stream : streams_) {
+    if (stream.window.count == 0 || faults_ - stream.last_used >= kRunningFaults) continue;
+    ++running;
+    others_pages += stream.last_used == faults_ ? 0 : stream.window.count;
+  }
+  // Each stream is up to two windows ahead. It may have a fair share, or what the others leave.
+  const std::uint64_t total = allowance_ / 2;
+  const std::uint64_t share =
+      std::max(total / std::max<std::uint64_t>(running, 1), total - std::min(total, others_pages));
+  return std::clamp(share, kMinWindowPages, kMaxWindowPages);
+}
+
+}  // namespace farheap
