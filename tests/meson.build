@@ -11,3 +11,9 @@ if get_option('fuzzers')
 endif
 
 subdir('support')
+if with_preload
+  product = [farheap_command, get_variable('farheap_library', disabler())]
+  subdir('semantics')
+  subdir('programs')
+  subdir('workloads')
+endif

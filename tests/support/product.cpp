@@ -63,13 +63,15 @@ std::uint64_t PagedOutcome::largest(const std::string& field) const {
   return most;
 }
 
+Arguments launch_prefix(Launch launch) {
+  if (launch == Launch::kBarePreload) return {"env", "LD_PRELOAD=" + library_path()};
+  return {command_path(), "run", "--"};
+}
+
 PagedOutcome run_paged(const Arguments& command, ProcessOptions options, Launch launch) {
   const TemporaryDirectory directory;
   options.environment["FARHEAP_REPORT"] = directory / "report";
-  if (launch == Launch::kBarePreload) options.environment["LD_PRELOAD"] = library_path();
-  const Arguments prefix =
-      launch == Launch::kFarheapRun ? Arguments{command_path(), "run", "--"} : Arguments{};
-  return {run(concat(prefix, command), options), read_reports(directory / "report")};
+  return {run(concat(launch_prefix(launch), command), options), read_reports(directory / "report")};
 }
 
 std::vector<Json> read_reports(const std::string& path) {

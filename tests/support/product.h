@@ -43,6 +43,9 @@ Outcome run_farheap(const Arguments& arguments, const ProcessOptions& options = 
 
 enum class Launch : std::uint8_t { kFarheapRun, kBarePreload };
 
+// What goes before a command to run it under farheap.
+Arguments launch_prefix(Launch launch);
+
 struct PagedOutcome : Outcome {
   std::vector<Json> reports;  // One for each process that paged, in the order in which they ended.
 

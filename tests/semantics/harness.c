@@ -1,0 +1,212 @@
+// Test data, verdicts, memory pressure and small process utilities.
+#include "tests/semantics/harness.h"
+
+#include <limits.h>
+#include <stdarg.h>
+
+// Avoids malloc and stdio locks: callers may be handlers or fork children.
+void fail(const char* where, const char* format, ...) {
+  char detail[384], line[512];
+  va_list args;
+  va_start(args, format);
+  vsnprintf(detail, sizeof detail, format, args);
+  va_end(args);
+  snprintf(line, sizeof line, "FAIL %s: %s\n", where, detail);
+  (void)!write(STDERR_FILENO, line, strlen(line));
+  _exit(kFailed);
+}
+
+void skip(const char* why) {
+  dprintf(STDERR_FILENO, "%s\n", why);
+  _exit(kSkipped);
+}
+
+void documented_limit(const char* call) {
+  dprintf(STDERR_FILENO, "documented limit: %s: %m\n", call);
+  _exit(kDocumentedLimit);
+}
+
+uint64_t mix(uint64_t x) {
+  x = (x + 1) * 0x9e3779b97f4a7c15;
+  x = (x ^ x >> 32) * 0xd6e8feb86659fd93;
+  return x ^ x >> 32;
+}
+
+static unsigned char byte_at(uint64_t key) {
+  uint64_t word = mix(key / 8);
+  return ((unsigned char*)&word)[key % 8];
+}
+
+void fill(void* p, size_t n, uint64_t key) {
+  unsigned char* bytes = p;
+  size_t i = 0;
+  for (; i < n && (key + i) % 8; i++) bytes[i] = byte_at(key + i);
+  for (; i + 8 <= n; i += 8) {
+    uint64_t word = mix((key + i) / 8);
+    memcpy(bytes + i, &word, 8);
+  }
+  for (; i < n; i++) bytes[i] = byte_at(key + i);
+}
+
+static size_t first_difference(const unsigned char* bytes, size_t n, uint64_t key) {
+  size_t i = 0;
+  for (; i < n && (key + i) % 8; i++)
+    if (bytes[i] != byte_at(key + i)) return i;
+  for (; i + 8 <= n; i += 8) {
+    uint64_t word = mix((key + i) / 8);
+    if (memcmp(bytes + i, &word, 8) != 0) break;
+  }
+  while (i < n && bytes[i] == byte_at(key + i)) i++;
+  return i;
+}
+
+static size_t leading_zeros(const unsigned char* bytes, size_t n) {
+  static const char zeros[8];
+  size_t i = 0;
+  while (i + 8 <= n && memcmp(bytes + i, zeros, 8) == 0) i += 8;
+  while (i < n && bytes[i] == 0) i++;
+  return i;
+}
+
+void check_data(const char* where, const void* p, size_t n, uint64_t key) {
+  const unsigned char* bytes = p;
+  size_t at = first_difference(bytes, n, key);
+  if (at < n)
+    fail(where, "byte %zu of %zu (%p) is %02x, expected %02x; %zu zero bytes start there", at, n,
+         (const void*)(bytes + at), bytes[at], byte_at(key + at), leading_zeros(bytes + at, n - at));
+}
+
+void check_zero(const char* where, const void* p, size_t n) {
+  const unsigned char* bytes = p;
+  size_t at = leading_zeros(bytes, n);
+  if (at < n)
+    fail(where, "byte %zu of %zu (%p) is %02x, expected 00", at, n, (const void*)(bytes + at), bytes[at]);
+}
+
+char* filled_heap(size_t n, uint64_t key) {
+  char* p = malloc(n);
+  REQUIRE(p);
+  fill(p, n, key);
+  return p;
+}
+
+char* filled_map(size_t n, uint64_t key) {
+  char* p = mmap(NULL, n, RW, ANON, -1, 0);
+  REQUIRE(p != MAP_FAILED);
+  fill(p, n, key);
+  return p;
+}
+
+#define BALLAST (64 * UNIT)
+#define BALLAST_KEY(sweep) KEY((1 << 27) + (sweep))
+
+struct ballast {
+  char* data;
+  atomic_uint sweeps;
+};
+
+static void sweep(struct ballast* b) {
+  unsigned done = b->sweeps;
+  if (!b->data) b->data = filled_heap(BALLAST, BALLAST_KEY(done));
+  for (size_t at = 0; at < BALLAST; at += UNIT) {
+    CHECK(b->data + at, UNIT, BALLAST_KEY(done) + at);
+    fill(b->data + at, UNIT, BALLAST_KEY(done + 1) + at);
+  }
+  b->sweeps++;
+}
+
+void push_out(void) {
+  static struct ballast ballast;
+  sweep(&ballast);
+}
+
+static struct ballast churn_ballast;
+static pthread_t churn_thread;
+static atomic_bool churn_wanted;
+
+bool churned_enough(void) { return churn_ballast.sweeps >= 2; }
+
+static void* churn(void* unused) {
+  while (churn_wanted || !churned_enough()) sweep(&churn_ballast);
+  return unused;
+}
+
+void churn_start(void) {
+  churn_wanted = true;
+  churn_thread = start_thread(churn, NULL);
+}
+
+void churn_stop(void) {
+  churn_wanted = false;
+  join_thread(churn_thread);
+}
+
+pthread_t start_thread(void* (*run)(void*), void* arg) {
+  pthread_t thread;
+  REQUIRE((errno = pthread_create(&thread, NULL, run, arg)) == 0);
+  return thread;
+}
+
+void join_thread(pthread_t thread) { REQUIRE((errno = pthread_join(thread, NULL)) == 0); }
+
+pid_t must_fork(void) {
+  pid_t child = fork();
+  REQUIRE(child >= 0);
+  return child;
+}
+
+pid_t start_role(const char* option, int input, int output) {
+  const char* path = self_path();
+  pid_t child = must_fork();
+  if (child == 0) {
+    REQUIRE(dup2(input, STDIN_FILENO) >= 0 && dup2(output, STDOUT_FILENO) >= 0);
+    REQUIRE(execl(path, path, option, (char*)NULL) == 0);
+  }
+  return child;
+}
+
+void check_exit(const char* where, pid_t child) {
+  int status;
+  if (waitpid(child, &status, 0) != child) fail(where, "waitpid: %m");
+  if (WIFSIGNALED(status)) fail(where, "child was killed by signal %d", WTERMSIG(status));
+  if (WEXITSTATUS(status) != 0) fail(where, "child exited with %d", WEXITSTATUS(status));
+}
+
+void check_killed(const char* where, pid_t child, int signal) {
+  int status;
+  if (waitpid(child, &status, 0) != child) fail(where, "waitpid: %m");
+  if (!WIFSIGNALED(status) || WTERMSIG(status) != signal)
+    fail(where, "child ended with wait status %#x, not by signal %d", status, signal);
+}
+
+void on_signal(int signal, void (*handler)(int, siginfo_t*, void*), int flags) {
+  struct sigaction action = {.sa_sigaction = handler, .sa_flags = SA_SIGINFO | flags};
+  REQUIRE(sigaction(signal, &action, NULL) == 0);
+}
+
+void post(int fd) { REQUIRE(write(fd, "", 1) == 1); }
+
+void await(int fd) {
+  char byte;
+  if (read(fd, &byte, 1) != 1) fail(HERE, "the other process ended without reporting success");
+}
+
+int temp_file(int flags) {
+  const char* dir = getenv("TMPDIR");
+  char path[PATH_MAX];
+  snprintf(path, sizeof path, "%s/semantics.XXXXXX", dir ? dir : "/var/tmp");
+  int fd = mkstemp(path);
+  REQUIRE(fd >= 0 && unlink(path) == 0);
+  if (fcntl(fd, F_SETFL, flags) == 0) return fd;
+  // In the guest there is only tmpfs, which has O_DIRECT from Linux 6.6, and a blank disk.
+  const char* disk = getenv("SCRATCH_DISK");
+  if (!disk) skip("the temporary directory does not support the open flags");
+  REQUIRE(close(fd) == 0 && (fd = open(disk, O_RDWR | flags)) >= 0);
+  return fd;
+}
+
+const char* self_path(void) {
+  static char path[PATH_MAX];
+  REQUIRE(readlink("/proc/thread-self/exe", path, sizeof path - 1) > 0);
+  return path;
+}

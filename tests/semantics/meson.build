@@ -1,0 +1,47 @@
+case_sources = files(
+  'address_space.c', 'alloc.c', 'fork.c', 'harness.c', 'io.c', 'lifetime.c', 'main.c', 'mapping.c', 'process.c',
+  'protection.c', 'scenarios.c', 'signals.c', 'threads.c',
+)
+case_settings = {'include_directories': root_include, 'override_options': ['c_std=gnu2x']}
+
+cases_lib = static_library(
+  'cases', case_sources, c_args: ['-D_GNU_SOURCE', '-DUNIT_KIB=1024'], kwargs: case_settings,
+)
+semantics = executable('semantics', link_whole: cases_lib, dependencies: threads_dep)
+semantics_with_own_allocator = executable(
+  'semantics-jemalloc', link_whole: cases_lib,
+  dependencies: [threads_dep, cpp.find_library('jemalloc_pic', static: true), cpp.find_library('m')],
+)
+# For the guest, where code runs many times slower.
+semantics_small = executable(
+  'semantics-small', case_sources, 'verbs.c', c_args: ['-D_GNU_SOURCE', '-DUNIT_KIB=128'],
+  dependencies: [threads_dep, dependency('libibverbs')], kwargs: case_settings,
+)
+atfork_library = shared_library('atfork', 'atfork_library.c', dependencies: threads_dep)
+
+matrix = executable('matrix', 'matrix.cpp', cpp_args: '-O0', dependencies: support_dep)
+
+sample = [
+  'alloc_errors', 'calloc_after_free', 'close_range', 'dontneed', 'fork_both_overwrite', 'fork_cold_libc_state',
+  'fork_raw_syscall', 'handler_during_mmap', 'late_io_uring', 'lost_writes_hot', 'main_thread_exits', 'mremap_move',
+  'setuid_nobody', 'write_barrier',
+]
+runs = {
+  'sample-move': ['process', ['--over=tcp', '--eviction=move', sample]],
+  'sample-protect': ['process', ['--over=shm', '--eviction=protect', sample]],
+  'sample-rdma': ['guest', ['--small', '--over=rdma', 'fork_both_overwrite', 'rdma_registration']],
+  'rdma': ['guest-long', ['--small', '--over=rdma', 'fork/*', 'io/*']],
+  'ordinary-user': ['guest-long', ['--small', '--over=tcp', '--ordinary-user', 'fork/*']],
+}
+foreach over : ['shm', 'tcp']
+  foreach route : ['move', 'protect']
+    runs += {f'@over@-@route@': ['long', ['--over', over, '--eviction', route]]}
+  endforeach
+endforeach
+
+foreach name, run : runs
+  test(
+    'semantics-' + name, matrix, args: run[1], suite: run[0], timeout: run[0].endswith('long') ? 1500 : 300,
+    depends: [product, semantics, semantics_small, atfork_library],
+  )
+endforeach

@@ -1,0 +1,13 @@
+workloads_test = executable(
+  'workloads_test', 'workloads_test.cpp', cpp_args: '-O0', dependencies: [criterion_dep, support_dep],
+)
+foreach name, selection : {
+  'workloads-sample': ['process', 'quarter_tcp_run/*'],
+  'workloads-quarter': ['long', 'quarter_@(shm_run|tcp_preload|shm_preload)/*'],
+  'workloads-half': ['long', 'half/*'],
+}
+  test(
+    name, workloads_test, args: ['--jobs=1', '--filter', selection[1]], suite: selection[0],
+    depends: product, timeout: 900,
+  )
+endforeach
