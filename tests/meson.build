@@ -17,3 +17,4 @@ if with_preload
   subdir('programs')
   subdir('workloads')
 endif
+subdir('pool')

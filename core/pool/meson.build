@@ -1,1 +1,4 @@
-core_sources += files()
+core_sources += files(
+  'acceptor_link.cpp', 'change.cpp', 'follower.cpp', 'learner.cpp', 'log_layout.cpp', 'membership.cpp',
+  'proposer.cpp', 'replica.cpp',
+)
