@@ -1,5 +1,6 @@
 core_sources = []
 subdir('base')
+subdir('budget')
 subdir('paging')
 subdir('placement')
 subdir('pool')

@@ -1,1 +1,1 @@
-core_sources += files()
+core_sources += files('advice.cpp', 'json_writer.cpp', 'miss_curve.cpp', 'plain_text.cpp', 'snapshot.cpp')

@@ -2,6 +2,7 @@
 // shared budget and advice. Only the control thread calls it. It starts no thread.
 #pragma once
 
+#include <ctime>
 #include <memory>
 #include <string>
 #include <vector>
@@ -30,7 +31,10 @@ class Observer {
   // What the pager should keep to, as of the last `step`.
   virtual std::uint64_t limit_bytes() const = 0;
 
-  // Appends the report's line, as the process ends.
+  // Counts a pager thread's processor time as ours, given its clock. A fork child starts with none.
+  virtual void count_cpu_of(clockid_t thread_clock) = 0;
+
+  // As the process ends: appends the report's line, if one was asked for, and gives any last warning.
   virtual void write_report() = 0;
 
   // The descriptors that a fork child needs. They stay the observer's.

@@ -46,4 +46,10 @@ std::optional<std::uint64_t> proc_field(std::string_view text, std::string_view 
   return std::nullopt;
 }
 
+std::uint64_t anonymous_bytes_in(std::string_view status) {
+  std::uint64_t bytes = 0;
+  for (const char* name : {"RssAnon:", "RssShmem:", "VmSwap:"}) bytes += proc_field(status, name).value_or(0);
+  return bytes;
+}
+
 }  // namespace farheap

@@ -19,4 +19,7 @@ std::optional<std::string> reread_proc_file(int descriptor);
 // The number on the line that starts with `name`, such as "RssAnon:". One given in kB comes back in bytes.
 std::optional<std::uint64_t> proc_field(std::string_view text, std::string_view name);
 
+// All of a process's anonymous memory, shared or swapped out too, from the text of its `status` file.
+std::uint64_t anonymous_bytes_in(std::string_view status);
+
 }  // namespace farheap

@@ -1,0 +1,167 @@
+#include "core/stats/snapshot.h"
+
+#include <algorithm>
+
+#include "core/stats/json_writer.h"
+#include "core/stats/miss_curve.h"
+
+namespace farheap {
+namespace {
+
+using enum SnapshotField::Kind;
+
+constexpr auto kFields = std::to_array<SnapshotField>({
+    {"local_limit_bytes", kLevel, &Snapshot::local_limit_bytes, "The limit on local memory now in force"},
+    {"job_limit_bytes", kLevel, &Snapshot::job_limit_bytes, "The budget of the whole job; 0 for none"},
+    {"local_bytes", kLevel, &Snapshot::local_bytes, "Paged memory on this host, with buffers and tables"},
+    {"local_peak_bytes", kLevel, &Snapshot::local_peak_bytes, "The most local memory at any time"},
+    {"table_bytes", kLevel, &Snapshot::table_bytes, "The part of local memory that is page tables"},
+    {"far_bytes", kLevel, &Snapshot::far_bytes, "Paged memory that is only on nodes"},
+    {"footprint_peak_bytes", kLevel, &Snapshot::footprint_peak_bytes,
+     "The most local and far memory together"},
+    {"remote_bytes", kLevel, &Snapshot::remote_bytes, "Pages stored on nodes, each counted once"},
+    {"remote_peak_bytes", kLevel, &Snapshot::remote_peak_bytes, "The most remote memory at any time"},
+    {"spilled_bytes", kLevel, &Snapshot::spilled_bytes, "Pages in the spill directory"},
+    {"degraded_bytes", kLevel, &Snapshot::degraded_bytes, "Remote memory with fewer copies than asked for"},
+    {"unmanaged_bytes", kLevel, &Snapshot::unmanaged_bytes, "Anonymous memory that farheap cannot page"},
+    {"faults", kTotal, &Snapshot::faults, "Faults on absent pages"},
+    {"major_faults", kTotal, &Snapshot::major_faults, "Faults that waited for a read"},
+    {"pages_fetched", kTotal, &Snapshot::pages_fetched, "Pages read from nodes, prefetched ones included"},
+    {"pages_prefetched", kTotal, &Snapshot::pages_prefetched, "Pages read before the program asked for them"},
+    {"prefetch_hits", kTotal, &Snapshot::prefetch_hits, "Prefetched pages known to have been reached"},
+    {"pages_evicted", kTotal, &Snapshot::pages_evicted, "Pages taken out of local memory"},
+    {"pages_written", kTotal, &Snapshot::pages_written, "Evicted pages that had to be sent to a node"},
+    {"eviction_batches", kTotal, &Snapshot::eviction_batches, "Batches in which pages were evicted"},
+    {"doorbells", kTotal, &Snapshot::doorbells, "Batches of instructions posted to nodes"},
+    {"write_doorbells", kTotal, &Snapshot::write_doorbells, "Posted batches that wrote pages"},
+    {"notifications", kTotal, &Snapshot::notifications, "Notices of completion from nodes"},
+    {"pager_wakeups", kTotal, &Snapshot::pager_wakeups, "Times that the pager was woken"},
+    {"workers", kLevel, &Snapshot::workers, "Pager threads at work"},
+    {"checksum_failures", kTotal, &Snapshot::checksum_failures, "Copies of pages that came back wrong"},
+    {"reconnections", kTotal, &Snapshot::reconnections, "Sessions resumed after a break"},
+    {"stall_seconds", kTotal, &Snapshot::stall_ns,
+     "Time that faults waited for the pager, summed over threads"},
+    {"pager_cpu_seconds", kTotal, &Snapshot::pager_cpu_ns, "Processor time of farheap's threads"},
+    {"elapsed_seconds", kTotal, &Snapshot::elapsed_ns, "Time since the pager started"},
+});
+
+template <std::size_t kBytes>
+std::string text_in(const std::array<char, kBytes>& characters) {
+  return {characters.begin(), std::ranges::find(characters, '\0')};
+}
+
+void copy_paging(const PagingCounters& paging, Snapshot& snapshot) {
+  snapshot.evicts_by_move = paging.evicts_by_move.get() != 0;
+  snapshot.local_limit_bytes = paging.local_limit_bytes.get();
+  snapshot.local_bytes = paging.local_bytes.get();
+  snapshot.local_peak_bytes = paging.local_peak_bytes.get();
+  snapshot.table_bytes = paging.table_bytes.get();
+  snapshot.far_bytes = paging.far_bytes.get();
+  snapshot.faults = paging.faults.get();
+  snapshot.major_faults = paging.major_faults.get();
+  snapshot.pages_fetched = paging.pages_fetched.get();
+  snapshot.pages_prefetched = paging.pages_prefetched.get();
+  snapshot.prefetch_hits = paging.prefetch_hits.get();
+  snapshot.pages_evicted = paging.pages_evicted.get();
+  snapshot.pages_written = paging.pages_written.get();
+  snapshot.eviction_batches = paging.eviction_batches.get();
+  snapshot.pager_wakeups = paging.pager_wakeups.get();
+  snapshot.workers = paging.workers.get();
+  snapshot.stall_ns = paging.stall_ns.get();
+  snapshot.fault_latency_ns = Distribution::of(paging.fault_latency_ns);
+  snapshot.refault_distance_pages = Distribution::of(paging.refault_distance_pages);
+}
+
+void copy_remote(const RemoteCounters& remote, Snapshot& snapshot) {
+  snapshot.remote_bytes = remote.remote_bytes.get();
+  snapshot.remote_peak_bytes = remote.remote_peak_bytes.get();
+  snapshot.spilled_bytes = remote.spilled_bytes.get();
+  snapshot.degraded_bytes = remote.degraded_bytes.get();
+  snapshot.checksum_failures = remote.checksum_failures.get();
+  snapshot.reconnections = remote.reconnections.get();
+  snapshot.doorbells = remote.doorbells.get();
+  snapshot.write_doorbells = remote.write_doorbells.get();
+  snapshot.notifications = remote.notifications.get();
+  const std::size_t count = std::min<std::size_t>(remote.node_count.get(), remote.nodes.size());
+  for (const NodeCounters& node : std::span(remote.nodes).first(count)) {
+    snapshot.nodes.push_back(
+        {text_in(node.url), static_cast<NodeState>(node.state.get()), node.used_bytes.get()});
+  }
+}
+
+std::string latency_json(const Distribution& nanoseconds) {
+  constexpr std::uint64_t kBillionthsPerNanosecond = 1'000'000;
+  return JsonObject{}
+      .json("p50", format_billionths(nanoseconds.percentile(50) * kBillionthsPerNanosecond))
+      .json("p99", format_billionths(nanoseconds.percentile(99) * kBillionthsPerNanosecond))
+      .finish();
+}
+
+std::string node_json(const NodeUse& node) {
+  return JsonObject{}
+      .text("url", node.url)
+      .text("state", name_of(node.state))
+      .count("used_bytes", node.used_bytes)
+      .finish();
+}
+
+}  // namespace
+
+std::string SnapshotField::format(const Snapshot& snapshot) const {
+  return name.ends_with("_seconds") ? format_billionths(snapshot.*value) : std::to_string(snapshot.*value);
+}
+
+std::span<const SnapshotField> snapshot_fields() { return kFields; }
+
+Snapshot take_snapshot(const PublishedStats& published, std::uint64_t pid, std::uint64_t anonymous_bytes,
+                       Instant now) {
+  Snapshot snapshot{.pid = pid,
+                    .command = text_in(published.command),
+                    .job_id = text_in(published.job_id),
+                    .has_pager = true};
+  copy_paging(published.counters.paging, snapshot);
+  copy_remote(published.counters.remote, snapshot);
+  if (snapshot.local_limit_bytes == 0) snapshot.local_limit_bytes = published.own_limit_bytes.get();
+  snapshot.job_limit_bytes = published.job_limit_bytes;
+  snapshot.footprint_peak_bytes = std::max({published.footprint_peak_bytes.get(), snapshot.local_peak_bytes,
+                                            snapshot.local_bytes + snapshot.far_bytes});
+  snapshot.unmanaged_bytes = anonymous_bytes - std::min(anonymous_bytes, snapshot.local_bytes);
+  snapshot.pager_cpu_ns = published.pager_cpu_ns.get();
+  const std::int64_t now_ns = now.time_since_epoch().count();
+  snapshot.elapsed_ns = now_ns - std::clamp<std::int64_t>(published.started_ns, 0, now_ns);
+  return snapshot;
+}
+
+std::string to_json(const Snapshot& snapshot) {
+  JsonObject json;
+  json.count("version", kReportVersion).count("pid", snapshot.pid).text("command", snapshot.command);
+  json.text("job", snapshot.job_id).flag("has_pager", snapshot.has_pager);
+  json.text("eviction", !snapshot.has_pager ? "none" : snapshot.evicts_by_move ? "move" : "protect");
+  for (const SnapshotField& field : kFields) json.json(field.name, field.format(snapshot));
+  json.json("fault_latency_us", latency_json(snapshot.fault_latency_ns));
+
+  std::vector<std::string> nodes(snapshot.nodes.size());
+  std::ranges::transform(snapshot.nodes, nodes.begin(), node_json);
+  std::vector<std::string> curve;
+  for (const MissPoint& point : miss_curve(snapshot)) {
+    curve.push_back(JsonObject{}
+                        .count("local_limit_bytes", point.limit_bytes)
+                        .count("pages_fetched", point.pages_fetched)
+                        .finish());
+  }
+  return json.json("nodes", json_array(nodes)).json("miss_curve", json_array(curve)).finish();
+}
+
+const char* name_of(NodeState state) {
+  switch (state) {
+    case NodeState::kIdle: return "idle";
+    case NodeState::kUp: return "up";
+    case NodeState::kFull: return "full";
+    case NodeState::kDraining: return "draining";
+    case NodeState::kUnreachable: return "unreachable";
+    case NodeState::kLost: return "lost";
+  }
+  return "unknown";
+}
+
+}  // namespace farheap
