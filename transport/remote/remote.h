@@ -22,6 +22,7 @@ struct RemoteOptions {
   const FingerprintKey* fingerprint_key = nullptr;
   RemoteCounters* counters = nullptr;
   std::string command_path;  // The `farheap` command, which runs the private node.
+  std::string client_name;   // What nodes call this process in their messages.
 };
 
 class Remote {

@@ -1,0 +1,214 @@
+#include "core/placement/link.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace farheap {
+namespace {
+
+constexpr std::uint32_t kMaxUrgentPieces = 64;
+constexpr std::uint32_t kMaxBulkPieces = 256;
+constexpr std::size_t kMaxBatchInstructions = 64;
+constexpr std::size_t kMaxBatchSegments = 2 * kMaxPiecePages;
+constexpr Duration kLatencyHalfLife = std::chrono::seconds{1};
+constexpr int kLatencySmoothing = 4;
+// A silence is a stall only if it is also this many times the node's usual latency.
+constexpr int kStallLatencies = 8;
+
+std::uint64_t tag_of(Lane lane, std::uint32_t position) {
+  return std::uint64_t{position} << 1 | static_cast<std::uint64_t>(lane);
+}
+
+void add(const ChannelCounters& part, ChannelCounters& total) {
+  total.doorbells += part.doorbells;
+  total.write_doorbells += part.write_doorbells;
+  total.notifications += part.notifications;
+}
+
+bool follows(const PageIo& page, const PageIo& before) { return page.frame == before.frame + kPageBytes; }
+
+void append_segments(std::span<const PageIo> pages, std::vector<Segment>& segments) {
+  for (std::size_t index = 0; index < pages.size(); ++index) {
+    if (index == 0 || !follows(pages[index], pages[index - 1])) segments.push_back({pages[index].frame});
+    segments.back().bytes += kPageBytes;
+  }
+}
+
+}  // namespace
+
+void Link::attach(std::unique_ptr<Channel> channel) {
+  CHECK(channel_ == nullptr && !busy());
+  limits_ = channel->limits();
+  CHECK(!limits_.needs_registration && limits_.max_instruction_bytes >= kPageBytes);
+  lane(Lane::kUrgent).entries.resize(std::bit_floor(std::min(limits_.max_in_flight, kMaxUrgentPieces)));
+  lane(Lane::kBulk).entries.resize(std::bit_floor(std::min(limits_.max_in_flight, kMaxBulkPieces)));
+  batch_.reserve(kMaxBatchInstructions);
+  segments_.reserve(kMaxBatchSegments);
+  completions_.resize(kMaxBatchInstructions);
+  channel_ = std::move(channel);
+  has_delivered_ = false;
+}
+
+void Link::detach() {
+  add(channel_->counters(), earlier_);
+  channel_.reset();
+  has_work_ = false;
+  bool was_writing = false;
+  for (Ring& ring : lanes_) {
+    ring.posted = ring.tail;
+    while (ring.busy()) {
+      was_writing |= ring.at(ring.head).piece.opcode == Opcode::kWrite;
+      finish(ring, ring.at(ring.head), Outcome::kCutOff);
+    }
+  }
+  if (was_writing) ++failed_writes_;
+}
+
+void Link::forget() {
+  if (channel_ != nullptr) channel_->forget();
+  *this = Link();
+}
+
+std::size_t Link::fit(std::span<const PageIo> pages) const {
+  const std::size_t most =
+      std::min({pages.size(), kMaxPiecePages, limits_.max_instruction_bytes / kPageBytes});
+  if (most <= limits_.max_segments) return most;
+  std::uint32_t segments = 1;
+  for (std::size_t count = 1; count < most; ++count) {
+    if (!follows(pages[count], pages[count - 1]) && ++segments > limits_.max_segments) return count;
+  }
+  return most;
+}
+
+bool Link::touches(const RemoteArea& area, Opcode opcode) const {
+  for (const Ring& ring : lanes_) {
+    for (std::uint32_t position = ring.head; position != ring.tail; ++position) {
+      const Entry& entry = ring.at(position);
+      if (entry.open && entry.piece.area.id == area.id && entry.piece.opcode == opcode) return true;
+    }
+  }
+  return false;
+}
+
+void Link::enqueue(Lane which, const Piece& piece) {
+  CHECK(has_room(which));
+  Ring& ring = lane(which);
+  ring.at(ring.tail++) = {.piece = piece, .open = true};
+  if (piece.hurried) ++ring.hurried;
+  has_work_ = true;
+}
+
+void Link::promote(const PieceOwner* owner, std::uint32_t cookie, bool hurried) {
+  Ring& ring = lane(Lane::kBulk);
+  for (std::uint32_t position = ring.head; position != ring.tail; ++position) {
+    Entry& entry = ring.at(position);
+    if (!entry.open || entry.promoted || entry.piece.owner != owner || entry.piece.cookie != cookie) continue;
+    entry.promoted = true;
+    entry.piece.hurried = hurried;
+    if (hurried) ++ring.hurried;
+    if (position - ring.head < ring.posted - ring.head) channel_->promote(tag_of(Lane::kBulk, position));
+    has_work_ = true;
+  }
+}
+
+void Link::post(Instant now) {
+  for (const Lane which : {Lane::kUrgent, Lane::kBulk}) {
+    while (lane(which).posted != lane(which).tail && post_batch(which, now)) {
+    }
+  }
+}
+
+// Returns false if the channel took less than it was offered.
+bool Link::post_batch(Lane which, Instant now) {
+  Ring& ring = lane(which);
+  batch_.clear();
+  segments_.clear();
+  for (std::uint32_t position = ring.posted; position != ring.tail; ++position) {
+    const Piece& piece = ring.at(position).piece;
+    const std::size_t first = segments_.size();
+    if (batch_.size() == kMaxBatchInstructions || first + piece.pages.size() > kMaxBatchSegments) break;
+    append_segments(piece.pages, segments_);
+    const Mark bulk_mark = piece.ends_batch ? Mark::kBarrier : Mark::kNone;
+    batch_.push_back({.tag = tag_of(which, position),
+                      .opcode = piece.opcode,
+                      .mark = which == Lane::kUrgent ? Mark::kUrgent : bulk_mark,
+                      .area = piece.area,
+                      .offset = std::uint64_t{piece.place} * kPageBytes,
+                      .segments = std::span(segments_).subspan(first)});
+  }
+  if (which == Lane::kBulk) batch_.back().mark = Mark::kBarrier;
+
+  if (ring.head == ring.posted) ring.last_progress = now;
+  const std::size_t accepted = channel_->post(batch_);
+  for (std::size_t index = 0; index < accepted; ++index) {
+    Entry& entry = ring.at(ring.posted++);
+    entry.posted_at = now;
+    if (entry.promoted) channel_->promote(batch_[index].tag);
+  }
+  return accepted == batch_.size();
+}
+
+std::size_t Link::reap(Instant now) {
+  const std::size_t count = channel_->poll(completions_);
+  for (std::size_t index = 0; index < count; ++index) complete(completions_[index], now);
+  const bool unposted =
+      std::ranges::any_of(lanes_, [](const Ring& ring) { return ring.posted != ring.tail; });
+  has_work_ = count == completions_.size() || (count > 0 && unposted);
+  return count;
+}
+
+void Link::complete(const Completion& completion, Instant now) {
+  // The store detaches a broken channel, and only then may owners hear of it and reuse their frames.
+  if (completion.error != Error::kNone && channel_->broken()) return;
+  const auto which = static_cast<Lane>(completion.tag & 1);
+  Ring& ring = lane(which);
+  Entry& entry = ring.at(completion.tag >> 1);
+  CHECK(entry.open);
+  const bool done = completion.error == Error::kNone;
+  ring.last_progress = now;
+  has_delivered_ |= done;
+  if (entry.piece.opcode == Opcode::kWrite) failed_writes_ = done ? 0 : failed_writes_ + 1;
+  if (which == Lane::kUrgent) {
+    const Duration smoothed = latency(now);
+    latency_ = smoothed + (now - entry.posted_at - smoothed) / kLatencySmoothing;
+    latency_sampled_at_ = now;
+  }
+  finish(ring, entry, done ? Outcome::kDone : Outcome::kRefused);
+}
+
+void Link::finish(Ring& ring, Entry& entry, Outcome outcome) {
+  const Piece piece = entry.piece;
+  entry.open = false;
+  if (piece.hurried) --ring.hurried;
+  while (ring.head != ring.posted && !ring.at(ring.head).open) ++ring.head;
+  piece.owner->on_finished(piece, outcome);
+}
+
+Instant Link::stall_time(Duration patience, Duration hurried_patience) const {
+  Instant earliest = kNever;
+  for (const Ring& ring : lanes_) {
+    if (ring.head == ring.posted) continue;
+    const Duration hurried = std::min(patience, std::max(hurried_patience, kStallLatencies * latency_));
+    earliest = std::min(earliest, ring.last_progress + (ring.hurried > 0 ? hurried : patience));
+  }
+  return earliest;
+}
+
+void Link::note_stall(Instant now) {
+  for (const Ring& ring : lanes_) {
+    if (ring.head != ring.posted) latency_ = std::max(latency_, now - ring.last_progress);
+  }
+  latency_sampled_at_ = now;
+}
+
+Duration Link::latency(Instant now) const {
+  const std::int64_t halvings = (now - latency_sampled_at_) / kLatencyHalfLife;
+  return Duration{latency_.count() >> std::min<std::int64_t>(halvings, 62)};
+}
+
+void Link::add_counters(ChannelCounters& total) const {
+  add(earlier_, total);
+  if (channel_ != nullptr) add(channel_->counters(), total);
+}
+
+}  // namespace farheap

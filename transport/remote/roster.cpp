@@ -1,0 +1,98 @@
+#include "transport/remote/roster.h"
+
+#include <algorithm>
+
+#include "transport/remote/spill_agent.h"
+
+namespace farheap {
+namespace {
+
+constexpr std::size_t kMaxNodes = 1024;
+// Then the control thread's other duties get a turn.
+constexpr unsigned kMaxRequestsPerStep = 16;
+
+}  // namespace
+
+Roster::Roster(AgentContext& context, const Settings& settings) : context_(context) {
+  for (const NodeUrl& url : settings.remote) add(url);
+  if (settings.remote.empty()) add(std::nullopt);
+  if (!settings.spill_directory.empty()) {
+    agents_.push_back(std::make_unique<SpillAgent>(next_id(), context, settings.spill_directory));
+  }
+}
+
+Roster::Entry* Roster::add(const std::optional<NodeUrl>& url) {
+  if (nodes_.size() == kMaxNodes) return nullptr;
+  auto agent = std::make_unique<NodeAgent>(next_id(), context_, *this, url);
+  nodes_.push_back({.agent = agent.get()});
+  agents_.push_back(std::move(agent));
+  context_.node_count = nodes_.size();
+  return &nodes_.back();
+}
+
+bool Roster::step() {
+  unsigned served = 0;
+  for (; served < kMaxRequestsPerStep; ++served) {
+    const std::optional<NodeRequest> request = context_.mailbox.take_request();
+    if (!request) break;
+    Agent& agent = *agents_[static_cast<std::size_t>(request->node)];
+    busy_ = &agent;
+    agent.serve(*request);
+  }
+  visit(&Agent::step);
+  return served < kMaxRequestsPerStep;
+}
+
+void Roster::acquire() { visit(&Agent::acquire); }
+
+void Roster::visit(void (Agent::*call)()) {
+  // A bulletin may add agents on the way.
+  for (std::size_t visited = 0; visited < agents_.size();) {
+    Agent& agent = *agents_[visited++];
+    busy_ = &agent;
+    (agent.*call)();
+  }
+  busy_ = nullptr;
+}
+
+void Roster::set_leaving(bool leaving) {
+  context_.leaving = leaving;
+  for (const Entry& entry : nodes_) entry.agent->set_leaving(leaving);
+}
+
+void Roster::set_members(std::span<const ListedNode> members) {
+  for (const ListedNode& member : members) {
+    // A node that was replaced at its own address is listed twice, and it is the newcomer that answers.
+    const bool replaced =
+        member.standing == Standing::kShunned && std::ranges::any_of(members, [&](const ListedNode& other) {
+          return other.url == member.url && other.standing != Standing::kShunned;
+        });
+    Entry* const entry = replaced ? nullptr : entry_for(member);
+    if (entry == nullptr) continue;
+    entry->removed = member.removed;
+    entry->agent->set_standing(member.standing, member.host);
+  }
+}
+
+Roster::Entry* Roster::entry_for(const ListedNode& member) {
+  const auto known =
+      std::ranges::find_if(nodes_, [&](const Entry& at) { return at.agent->url() == member.url; });
+  if (known != nodes_.end()) return &*known;
+  if (member.standing != Standing::kActive) return nullptr;
+  const auto unused = std::ranges::find_if(
+      nodes_, [&](const Entry& at) { return at.removed && !at.agent->holds_slabs() && at.agent != busy_; });
+  if (unused == nodes_.end()) return add(member.url);
+  unused->agent->reassign(member.url);
+  return &*unused;
+}
+
+bool Roster::reach(std::uint64_t incarnation, const NodeAgent& asker) const {
+  return std::ranges::any_of(nodes_, [&](const Entry& entry) {
+    const Session* const session = entry.agent->session();
+    return entry.agent != &asker && session != nullptr && session->node().incarnation == incarnation;
+  });
+}
+
+void Roster::on_bulletin(const std::string& /*bulletin*/) {}
+
+}  // namespace farheap
