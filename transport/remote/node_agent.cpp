@@ -90,7 +90,7 @@ void NodeAgent::unwatch() {
 }
 
 void NodeAgent::acquire() {
-  if (needs_resume_ || spare_ != nullptr || listed_as_ == Standing::kShunned) return;
+  if (needs_resume_ || former_ != nullptr || listed_as_ == Standing::kShunned) return;
   Result<std::unique_ptr<Channel>> channel = open_channel();
   if (channel.ok()) spare_ = std::move(*channel);
   step();

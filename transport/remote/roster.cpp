@@ -11,6 +11,12 @@ constexpr std::size_t kMaxNodes = 1024;
 // Then the control thread's other duties get a turn.
 constexpr unsigned kMaxRequestsPerStep = 16;
 
+// That a pool takes a node for dead is only advice: its pages are lost when its session is.
+Standing standing_of(const PoolNode& member) {
+  if (member.state == PoolNode::State::kActive) return Standing::kActive;
+  return member.state == PoolNode::State::kDraining ? Standing::kDraining : Standing::kShunned;
+}
+
 }  // namespace
 
 Roster::Roster(AgentContext& context, const Settings& settings) : context_(context) {
@@ -60,25 +66,27 @@ void Roster::set_leaving(bool leaving) {
   for (const Entry& entry : nodes_) entry.agent->set_leaving(leaving);
 }
 
-void Roster::set_members(std::span<const ListedNode> members) {
-  for (const ListedNode& member : members) {
+void Roster::on_bulletin(const std::string& bulletin) {
+  if (!follower_.absorb(std::as_bytes(std::span(bulletin)))) return;
+  const std::vector<PoolNode>& members = follower_.nodes();
+  for (const PoolNode& member : members) {
     // A node that was replaced at its own address is listed twice, and it is the newcomer that answers.
     const bool replaced =
-        member.standing == Standing::kShunned && std::ranges::any_of(members, [&](const ListedNode& other) {
-          return other.url == member.url && other.standing != Standing::kShunned;
+        standing_of(member) == Standing::kShunned && std::ranges::any_of(members, [&](const PoolNode& other) {
+          return other.url == member.url && standing_of(other) != Standing::kShunned;
         });
     Entry* const entry = replaced ? nullptr : entry_for(member);
     if (entry == nullptr) continue;
-    entry->removed = member.removed;
-    entry->agent->set_standing(member.standing, member.host);
+    entry->removed = member.state == PoolNode::State::kRemoved;
+    entry->agent->set_standing(standing_of(member), member.host);
   }
 }
 
-Roster::Entry* Roster::entry_for(const ListedNode& member) {
+Roster::Entry* Roster::entry_for(const PoolNode& member) {
   const auto known =
       std::ranges::find_if(nodes_, [&](const Entry& at) { return at.agent->url() == member.url; });
   if (known != nodes_.end()) return &*known;
-  if (member.standing != Standing::kActive) return nullptr;
+  if (standing_of(member) != Standing::kActive) return nullptr;
   const auto unused = std::ranges::find_if(
       nodes_, [&](const Entry& at) { return at.removed && !at.agent->holds_slabs() && at.agent != busy_; });
   if (unused == nodes_.end()) return add(member.url);
@@ -92,7 +100,5 @@ bool Roster::reach(std::uint64_t incarnation, const NodeAgent& asker) const {
     return entry.agent != &asker && session != nullptr && session->node().incarnation == incarnation;
   });
 }
-
-void Roster::on_bulletin(const std::string& /*bulletin*/) {}
 
 }  // namespace farheap

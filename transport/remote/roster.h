@@ -3,21 +3,13 @@
 #pragma once
 
 #include <memory>
-#include <span>
 #include <vector>
 
+#include "core/pool/follower.h"
 #include "core/settings/settings.h"
 #include "transport/remote/node_agent.h"
 
 namespace farheap {
-
-// A member of a pool.
-struct ListedNode {
-  NodeUrl url;
-  Standing standing = Standing::kActive;
-  std::uint64_t host = 0;
-  bool removed = false;  // For good: once it holds nothing of ours, its entry may go to another node.
-};
 
 class Roster final : public NodeAgent::Peers {
  public:
@@ -31,27 +23,24 @@ class Roster final : public NodeAgent::Peers {
   void acquire();
   void set_leaving(bool leaving);
 
-  // Adds the nodes that are new, and changes the standing of the others. One that is not named stays as it
-  // is.
-  void set_members(std::span<const ListedNode> members);
-
   bool reach(std::uint64_t incarnation, const NodeAgent& asker) const override;
   void on_bulletin(const std::string& bulletin) override;
 
  private:
   struct Entry {
     NodeAgent* agent = nullptr;
-    bool removed = false;
+    bool removed = false;  // From its pool: once it holds nothing of ours, the entry may go to another node.
   };
 
   NodeId next_id() const { return static_cast<NodeId>(agents_.size()); }
   Entry* add(const std::optional<NodeUrl>& url);
-  Entry* entry_for(const ListedNode& member);
+  Entry* entry_for(const PoolNode& member);
   void visit(void (Agent::*call)());
 
   AgentContext& context_;
   std::vector<std::unique_ptr<Agent>> agents_;  // By NodeId.
   std::vector<Entry> nodes_;
+  PoolFollower follower_;
   const Agent* busy_ = nullptr;  // In the middle of a call.
 };
 
