@@ -51,6 +51,9 @@ class PageStore {
   virtual std::size_t allocate(std::span<Slot> slots) = 0;
   virtual Room room() const = 0;
 
+  // Slots are running out and no more can be had: a page that is also resident should give its slot up.
+  virtual bool is_scarce() const { return false; }
+
   // No unfinished transfer may name the slot.
   virtual void release(Slot slot) = 0;
 

@@ -128,10 +128,7 @@ void Rebuilder::review_move(Instant now) {
   const bool possible = !move_.failed && granted && nodes_[move_.target].takes_writes() &&
                         source != nullptr && nodes_[source->node].up();
   if (possible && !finished && good_copies(slab, now) < wanted_copies(slab)) {
-    if (move_.end == 0) {
-      move_.source = source->node;
-      move_.compares = nodes_[source->node].standing == Standing::kDraining;
-    }
+    move_.source = source->node;
     const Link& from = nodes_[source->node].link;
     can_advance_ = !from.touches(source->area, Opcode::kWrite) && from.has_room(Lane::kBulk) &&
                    nodes_[move_.target].link.has_room(Lane::kBulk);
@@ -190,11 +187,10 @@ bool Rebuilder::next_chunk(const Slab& slab) {
 
 // Leaves the cursor at the end if the chunk is done.
 void Rebuilder::end_phase(const Slab& slab) {
-  const Phase last = move_.compares ? Phase::kReadSource : Phase::kWrite;
-  if (move_.phase != last) {
+  if (move_.phase != Phase::kReadSource) {
     move_.phase = static_cast<Phase>(static_cast<std::uint8_t>(move_.phase) + 1);
     move_.cursor = move_.first;
-  } else if (!move_.compares || chunk_matches(slab)) {
+  } else if (chunk_matches(slab)) {
     move_.mismatches = 0;
     ++move_.group;
   } else {

@@ -35,14 +35,13 @@ class Rebuilder final : public PieceOwner {
  private:
   static constexpr std::size_t kChunkPages = SlotMap::kGroupSlots;
 
-  // Only the pager could check a page, so what leaves a node for good is read back from both and compared.
+  // Only the pager could check a page, so each chunk is read back from both nodes and compared.
   enum class Phase : std::uint8_t { kRead, kWrite, kReadTarget, kReadSource };
 
   struct Move {
     std::uint32_t slab = 0;  // Zero for no move.
     NodeId source{};
     NodeId target{};
-    bool compares = false;
     std::uint32_t group = 0;
     Phase phase = Phase::kRead;
     std::uint32_t first = 0;  // The places of the chunk, and how far the phase has come.

@@ -63,6 +63,7 @@ class SlabTable {
 
   bool takes_writes(const Slab& slab) const;
 
+  bool has_free(std::size_t slots) const;
   std::size_t allocate(std::span<Slot> slots);
   // True if that emptied the slab.
   bool release(Slot slot);

@@ -49,17 +49,17 @@ Store::Store(const StoreOptions& options, NodeControl& control, RemoteCounters& 
 }
 
 std::size_t Store::allocate(std::span<Slot> slots) {
-  const std::size_t count = slabs_.allocate(slots);
-  if (supply_.on_allocated(count, slots.size(), now_)) {
-    review_due_ = now_;
-    // After a short count, `room` must be right at once.
-    if (count < slots.size()) review();
+  if (!slabs_.has_free(slots.size())) {
+    // `room` must be right at once. If more is coming, waiting for it keeps the batch in one piece.
+    if (supply_.on_short(slots.size(), now_)) review();
+    return supply_.room() == Room::kComing ? 0 : slabs_.allocate(slots);
   }
-  return count;
+  if (supply_.on_allocated(slots.size())) review_due_ = now_;
+  return slabs_.allocate(slots);
 }
 
 void Store::release(Slot slot) {
-  if (slabs_.release(slot) || supply_.room() == Room::kNone) review_due_ = now_;
+  if (slabs_.release(slot)) review_due_ = now_;
 }
 
 std::size_t Store::poll(Instant now, std::span<Transfer*> finished) {

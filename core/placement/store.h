@@ -18,6 +18,7 @@ class Store final : public PageStore {
 
   std::size_t allocate(std::span<Slot> slots) override;
   Room room() const override { return supply_.room(); }
+  bool is_scarce() const override { return supply_.is_scarce(); }
   void release(Slot slot) override;
   void submit(Transfer& transfer) override { mover_.submit(transfer); }
   void promote(Transfer& transfer) override { mover_.promote(transfer); }

@@ -15,15 +15,20 @@ constexpr Duration kRecountInterval = std::chrono::milliseconds{100};
 
 }  // namespace
 
-bool Supply::on_allocated(std::size_t given, std::size_t wanted, Instant now) {
+bool Supply::on_allocated(std::size_t slots) {
   started_ = true;
-  allocated_ += given;
-  if (given < wanted) {
-    short_since_ = given > 0 ? now : std::min(short_since_, now);
-    return given > 0 || !starved_;
-  }
+  starved_ = false;
   short_since_ = kNever;
+  allocated_ += slots;
   return allocated_ >= next_review_at_allocated_;
+}
+
+bool Supply::on_short(std::size_t wanted, Instant now) {
+  started_ = true;
+  short_of_ = wanted;
+  if (short_since_ != kNever) return false;
+  short_since_ = now;
+  return true;
 }
 
 NodeSet::Need Supply::need() const {
@@ -40,7 +45,8 @@ std::uint32_t Supply::next_slab_pages() const {
 
 std::uint64_t Supply::reserve_slots() const {
   const std::uint64_t share = std::min(slabs_.used_slots(), allocated_) / kUsedPerReserve;
-  return std::clamp<std::uint64_t>(share, options_.first_slab_pages, kMaxReserveSlots);
+  const std::uint64_t least = std::max<std::uint64_t>(options_.first_slab_pages, short_of_);
+  return std::max(least, std::min(share, kMaxReserveSlots));
 }
 
 Supply::Stock Supply::stock(bool spilled) const {
@@ -68,6 +74,7 @@ Instant Supply::review(Instant now) {
   slabs_.reconsider();
   const Search result = search(now);
   searching_ = result == Search::kUnderWay;
+  if (!searching_) scarce_ = result == Search::kFailed;
   return judge_shortage(result, now);
 }
 
@@ -168,7 +175,7 @@ std::uint32_t Supply::pages_under_max() const {
 // An outage is waited out, so that it changes nothing but the time. Any other lack of room is final
 // until something changes.
 Instant Supply::judge_shortage(Search search, Instant now) {
-  if (short_since_ == kNever || stock(false).free + stock(true).free > 0) {
+  if (short_since_ == kNever || slabs_.has_free(short_of_)) {
     short_since_ = kNever;
     starved_ = false;
     return kNever;
@@ -204,6 +211,7 @@ void Supply::reset_in_child() {
   counts_pending_ = 0;
   started_ = false;
   searching_ = false;
+  scarce_ = false;
   starved_ = false;
 }
 

@@ -15,14 +15,16 @@ class Supply {
   Supply(const StoreOptions& options, NodeControl& control, NodeSet& nodes, SlabTable& slabs)
       : options_(options), control_(control), nodes_(nodes), slabs_(slabs) {}
 
-  // True if it is time for a review.
-  bool on_allocated(std::size_t given, std::size_t wanted, Instant now);
+  // Each returns true if it is time for a review.
+  bool on_allocated(std::size_t slots);
+  bool on_short(std::size_t wanted, Instant now);
   void on_counted() { --counts_pending_; }
 
   // Returns when to call again if nothing else happens.
   Instant review(Instant now);
 
   Room room() const { return starved_ ? Room::kNone : Room::kComing; }
+  bool is_scarce() const { return scarce_; }
   // How much a node that is down would be of use.
   NodeSet::Need need() const;
 
@@ -59,11 +61,13 @@ class Supply {
   Slab* forming_ = nullptr;
   std::uint64_t allocated_ = 0;  // By this process, ever.
   std::uint64_t next_review_at_allocated_ = 0;
+  std::size_t short_of_ = 0;  // The size of the request that could not be met, since `short_since_`.
   Instant short_since_ = kNever;
   std::optional<Instant> counted_at_;
   unsigned counts_pending_ = 0;
   bool started_ = false;
   bool searching_ = false;
+  bool scarce_ = false;
   bool starved_ = false;
   bool warned_ = false;
 };
