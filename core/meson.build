@@ -1,6 +1,7 @@
 core_sources = []
 subdir('base')
 subdir('budget')
+subdir('channel')
 subdir('paging')
 subdir('placement')
 subdir('pool')

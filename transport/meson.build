@@ -1,6 +1,12 @@
 transport_sources = []
 subdir('os')
 subdir('security')
+subdir('wire')
+subdir('shm')
+subdir('tcp')
+subdir('rdma')
+subdir('node')
+subdir('session')
 subdir('host')
 subdir('remote')
 

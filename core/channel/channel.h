@@ -90,8 +90,10 @@ class Channel {
   virtual ChannelLimits limits() const = 0;
   virtual const ChannelCounters& counters() const = 0;
 
-  // Set-up, not data path. The memory must never be paged, and must outlive the channel.
+  // Set-up, not data path. The memory must never be paged, and must outlive its registration.
   virtual Result<BufferKey> register_buffer(std::span<std::byte> buffer) = 0;
+  // No unfinished instruction may name the buffer. Its key may be given out again.
+  virtual void unregister_buffer(BufferKey /*key*/) {}
 
   // Accepts a prefix of `batch`, as far as the lanes have room, with one doorbell for each lane, and
   // returns its length.

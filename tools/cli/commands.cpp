@@ -12,6 +12,9 @@ Command root_command() {
       .examples = {"farheap run --local 1G -- sort -S 4G big.txt"},
   };
   // In the order that --help lists them.
+  root.subcommands.push_back(serve_command());
+  root.subcommands.push_back(keygen_command());
+  root.subcommands.push_back(private_node_command());
   return root;
 }
 

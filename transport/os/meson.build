@@ -1,3 +1,10 @@
 transport_sources += files(
-  'descriptor.cpp', 'entropy.cpp', 'library.cpp', 'mapping.cpp', 'poller.cpp', 'socket.cpp', 'system_error.cpp',
+  'descriptor.cpp',
+  'entropy.cpp',
+  'io_queue.cpp',
+  'library.cpp',
+  'mapping.cpp',
+  'poller.cpp',
+  'socket.cpp',
+  'system_error.cpp',
 )

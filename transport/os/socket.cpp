@@ -38,6 +38,10 @@ SocketAddress address_from(const void* native_address, std::size_t length) {
   return address;
 }
 
+bool is_mapped_ipv4(std::span<const std::uint8_t> ip) {
+  return std::ranges::equal(ip.first(kMappedIpv4Prefix.size()), kMappedIpv4Prefix);
+}
+
 void set_option(int socket, int level, int name, int value) {
   ::setsockopt(socket, level, name, &value, sizeof value);
 }
@@ -102,9 +106,7 @@ int finish_connecting(int socket, const SocketAddress& address, Instant deadline
 bool SocketAddress::is_loopback() const {
   if (family() == AF_UNIX) return true;
   const auto bytes = ip();
-  if (std::ranges::equal(std::span{bytes}.first<kMappedIpv4Prefix.size()>(), kMappedIpv4Prefix)) {
-    return bytes[kMappedIpv4Prefix.size()] == IN_LOOPBACKNET;
-  }
+  if (is_mapped_ipv4(bytes)) return bytes[kMappedIpv4Prefix.size()] == IN_LOOPBACKNET;
   return std::memcmp(bytes.data(), &in6addr_loopback, bytes.size()) == 0;
 }
 
@@ -125,6 +127,16 @@ std::array<std::uint8_t, 16> SocketAddress::ip() const {
   return bytes;
 }
 
+std::string SocketAddress::ip_text() const {
+  const auto bytes = ip();
+  const std::size_t skipped = is_mapped_ipv4(bytes) ? kMappedIpv4Prefix.size() : 0;
+  std::array<char, INET6_ADDRSTRLEN> text{};
+  ::inet_ntop(skipped > 0 ? AF_INET : AF_INET6, &bytes[skipped], text.data(), text.size());
+  return text.data();
+}
+
+bool SocketAddress::is_wildcard() const { return ip_text() == "0.0.0.0" || ip_text() == "::"; }
+
 Result<std::vector<SocketAddress>> resolve(const NodeUrl& url) {
   return url.scheme == Scheme::kShm ? resolve_path(url.path) : resolve_host(url.host, url.port);
 }
@@ -133,6 +145,19 @@ SocketAddress local_address(int socket) {
   SocketAddress address{.length = sizeof(sockaddr_storage)};
   ::getsockname(socket, address.get(), &address.length);
   return address;
+}
+
+SocketAddress peer_address(int socket) {
+  SocketAddress address{.length = sizeof(sockaddr_storage)};
+  ::getpeername(socket, address.get(), &address.length);
+  return address;
+}
+
+ucred peer_credentials(int socket) {
+  ucred peer{.uid = static_cast<uid_t>(-1)};
+  socklen_t length = sizeof peer;
+  ::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &length);
+  return peer;
 }
 
 Result<Descriptor> connect_to(const SocketAddress& address, Instant deadline) {
@@ -164,7 +189,7 @@ Result<std::pair<Descriptor, Descriptor>> socket_pair() {
 }
 
 void detect_dead_peer(int socket, Duration patience) {
-  constexpr std::int64_t kLongestIntervalSeconds = 3600;
+  constexpr std::int64_t kLongestIntervalSeconds = 5;
   const std::int64_t seconds = std::chrono::duration_cast<std::chrono::seconds>(patience).count();
   const auto interval =
       static_cast<int>(std::clamp<std::int64_t>(seconds / kKeepaliveProbes, 1, kLongestIntervalSeconds));

@@ -29,12 +29,18 @@ struct SocketAddress {
   std::uint16_t port() const;
   // In IPv6 form, with an IPv4 address mapped into it.
   std::array<std::uint8_t, 16> ip() const;
+  std::string ip_text() const;
+  bool is_wildcard() const;
 };
 
 // At least one address. A host that is not numeric is looked up, which may block and load libraries.
 Result<std::vector<SocketAddress>> resolve(const NodeUrl& url);
 
 SocketAddress local_address(int socket);
+SocketAddress peer_address(int socket);
+
+// Who is at the other end of a Unix socket. The user is -1 if the kernel does not say.
+ucred peer_credentials(int socket);
 
 // The message of a failure gives the reason alone; the caller knows whom it was calling.
 Result<Descriptor> connect_to(const SocketAddress& address, Instant deadline);
@@ -46,7 +52,7 @@ Descriptor accept_from(int listener);
 Result<std::pair<Descriptor, Descriptor>> socket_pair();
 
 // Makes the kernel probe an idle TCP peer, and break the connection once its host has been silent for
-// about `patience`. A process that is merely stopped still answers.
+// about `patience`, taken as 4 to 20 seconds. A process that is merely stopped still answers.
 void detect_dead_peer(int socket, Duration patience);
 
 inline constexpr std::size_t kMaxPassedDescriptors = 4;

@@ -72,7 +72,7 @@ Result<Key> Key::read_file(const std::string& path) {
   }
   Result<Key> key = parse(line);
   if (key.ok()) return key;
-  return Status{key.status().error(), "key file " + path + ": " + key.status().message()};
+  return within(key.status(), "key file " + path);
 }
 
 std::string Key::to_text() const {

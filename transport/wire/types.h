@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <tuple>
 
 namespace farheap {
 
@@ -28,6 +29,12 @@ struct NodeStats {
   std::uint64_t bytes_written = 0;
   std::uint64_t notifications = 0;
   bool draining = false;
+
+  static auto fields(auto& m) {
+    return std::tie(m.version, m.host, m.incarnation, m.capacity_bytes, m.used_bytes, m.region_bytes,
+                    m.quota_bytes, m.clients, m.held_clients, m.connections, m.slabs, m.regions, m.refusals,
+                    m.instructions, m.bytes_read, m.bytes_written, m.notifications, m.draining);
+  }
 };
 
 // A NIC's atomics are not atomic against a CPU's, so a region takes one kind.
@@ -56,6 +63,10 @@ struct RegionRequest {
   std::uint64_t bytes = 0;
   AtomicRoute atomics = AtomicRoute::kCpu;
   RegionLifetime lifetime = RegionLifetime::kWhileOpen;
+
+  static auto fields(auto& m) {
+    return std::tie(m.name, m.mode, m.read_only, m.bytes, m.atomics, m.lifetime);
+  }
 };
 
 // What a node says unasked.

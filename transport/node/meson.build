@@ -1,0 +1,13 @@
+transport_sources += files(
+  'backing.cpp',
+  'connections.cpp',
+  'dispatcher.cpp',
+  'gate.cpp',
+  'inventory.cpp',
+  'lane.cpp',
+  'lender.cpp',
+  'listener.cpp',
+  'memory_worker.cpp',
+  'server.cpp',
+  'tenants.cpp',
+)

@@ -1,0 +1,7 @@
+transport_sources += files(
+  'client_areas.cpp',
+  'client_session.cpp',
+  'handshake.cpp',
+  'link.cpp',
+  'private_node.cpp',
+)

@@ -1,0 +1,4 @@
+transport_sources += files(
+  'client_lane.cpp',
+  'tcp_channel.cpp',
+)

@@ -1,0 +1,3 @@
+transport_sources += files(
+  'frame_stream.cpp',
+)
