@@ -18,3 +18,4 @@ if with_preload
   subdir('workloads')
 endif
 subdir('pool')
+subdir('sim')

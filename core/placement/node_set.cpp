@@ -126,7 +126,9 @@ Instant NodeSet::next_attempt(const NodeView& node, Need need) const {
   if (node.reach == Reach::kConnecting || node.vital || need == Need::kPressing) {
     return node.attempt_ended + node.backoff;
   }
-  if (node.held_bytes == 0 && need == Need::kNone) return kNever;
+  // Even a session that holds nothing has releases to settle, until the node has let it go.
+  const bool unsettled = node.is_out() && !node.out_for(options_.timeout, node.attempt_ended);
+  if (node.held_bytes == 0 && !unsettled && need == Need::kNone) return kNever;
   // Grants from other nodes wait while an attempt lasts, so a node that can be done without gets few.
   const Duration rest = kRestPerAttempt * (node.attempt_ended - node.attempt_began);
   return node.attempt_ended + std::max(node.backoff, std::min(rest, options_.timeout / 2));

@@ -1,0 +1,234 @@
+#include "tests/sim/cluster.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace farheap::sim {
+namespace {
+
+using Event = NodeEvent::Kind;
+
+constexpr Duration kControlTime = std::chrono::microseconds{200};
+constexpr Duration kControlPatience = std::chrono::milliseconds{250};
+constexpr std::uint32_t kMaxStagedRecords = 256;
+
+}  // namespace
+
+NodeId Cluster::add(ModelNode node) {
+  node.name = node.standing == Standing::kSpill ? "/spill" : "model://" + std::to_string(nodes_.size());
+  node.record_bytes = record_bytes();
+  nodes_.push_back(std::move(node));
+  set_standing(nodes_.size() - 1, nodes_.back().standing);
+  return static_cast<NodeId>(nodes_.size() - 1);
+}
+
+void Cluster::set_standing(std::size_t node, Standing standing) {
+  nodes_[node].standing = standing;
+  events_.push_back({.kind = Event::kListed,
+                     .node = static_cast<NodeId>(node),
+                     .text = nodes_[node].name,
+                     .standing = standing,
+                     .host = nodes_[node].host});
+}
+
+std::uint64_t Cluster::used_bytes() const {
+  std::uint64_t bytes = 0;
+  for (const ModelNode& node : nodes_) bytes += node.used_bytes;
+  return bytes;
+}
+
+Duration Cluster::time_to_answer(const NodeRequest& request) {
+  const ModelNode& node = nodes_[static_cast<std::size_t>(request.node)];
+  const bool waits = request.kind != NodeRequest::Kind::kRelease && node.silent_until > now_;
+  return waits ? std::min(node.silent_until - now_, kControlPatience)
+               : Duration(random_.below(kControlTime.count()));
+}
+
+void Cluster::send(NodeRequest request) {
+  if (requests_.empty()) answer_at_ = now_ + time_to_answer(request);
+  requests_.push_back(std::move(request));
+}
+
+void Cluster::advance_to(Instant time) {
+  now_ = std::max(now_, time);
+  for (ModelNode& node : nodes_) node.land_strays(now_);
+  while (answer_at_ <= now_) {
+    answer(requests_.front());
+    requests_.pop_front();
+    answer_at_ = requests_.empty() ? kNever : now_ + time_to_answer(requests_.front());
+  }
+}
+
+Instant Cluster::next_activity() const {
+  Instant earliest = answer_at_;
+  for (const ModelNode& node : nodes_) {
+    if (node.channel != nullptr) earliest = std::min(earliest, node.channel->wake_time());
+  }
+  return earliest;
+}
+
+bool Cluster::has_news() const {
+  return !events_.empty() || std::ranges::any_of(nodes_, [&](const ModelNode& node) {
+    return node.channel != nullptr && node.channel->wake_time() <= now_;
+  });
+}
+
+void Cluster::answer(const NodeRequest& request) {
+  const auto index = static_cast<std::size_t>(request.node);
+  ModelNode& node = nodes_[index];
+  for (const RemoteArea& area : request.areas) release(node, area.id);
+  if (request.kind == NodeRequest::Kind::kRelease) return;
+  if (node.silent_until > now_) break_session(index);
+
+  NodeEvent event{.node = request.node, .ticket = request.ticket};
+  if (request.kind == NodeRequest::Kind::kConnect) {
+    const bool reachable = now_ >= std::max(node.silent_until, node.refusing_until);
+    if (reachable && node.session_lost) lose_session(index, "it has restarted");
+    event.kind = Event::kUnreachable;
+    event.text = "it does not answer";
+    node.session_broken = node.has_session;
+    if (reachable) connect(node, event);
+  } else if (request.kind == NodeRequest::Kind::kGrant) {
+    grant(node, request.bytes, event);
+  } else {
+    event.kind = Event::kCounted;
+    std::ranges::copy_if(node.held, std::back_inserter(event.ids), [&](std::uint64_t slab) {
+      return !node.session_broken && (node.slabs.at(slab).holders == 1 || !node.counts_holders);
+    });
+  }
+  if (node.has_session)
+    event.free_bytes = node.capacity_bytes - std::min(node.capacity_bytes, node.used_bytes);
+  events_.push_back(std::move(event));
+}
+
+void Cluster::connect(ModelNode& node, NodeEvent& event) {
+  require(node.channel == nullptr, "a session is resumed while its old channel lives");
+  if (node.fences) node.strays.clear();
+  node.has_session = true;
+  node.session_broken = false;
+  for (const std::uint64_t slab : std::exchange(node.released_while_broken, {})) release(node, slab);
+  event.kind = Event::kConnected;
+  event.channel = std::make_unique<ModelChannel>(node, now_, random_);
+  if (!seals_ && !node.limits.needs_registration) return;
+  const std::uint32_t records = random_.one_in(4) ? StagedChannel::kMinRecords : kMaxStagedRecords;
+  event.channel =
+      std::move(*StagedChannel::create(std::move(event.channel), seals_ ? &cipher_ : nullptr, records));
+}
+
+void Cluster::grant(ModelNode& node, std::uint64_t bytes, NodeEvent& event) {
+  event.kind = Event::kRefused;
+  event.text = "it is full";
+  event.error = node.session_broken || !node.has_session ? Error::kDisconnected : Error::kNoRoom;
+  if (event.error == Error::kDisconnected || node.standing == Standing::kDraining ||
+      node.used_bytes + bytes > node.capacity_bytes) {
+    return;
+  }
+  event.kind = Event::kGranted;
+  event.area = {.id = node.next_slab++, .bytes = bytes};
+  node.slabs[event.area.id].bytes = bytes;
+  node.held.insert(event.area.id);
+  node.used_bytes += bytes;
+}
+
+void Cluster::release(ModelNode& node, std::uint64_t slab) {
+  if (!node.held.contains(slab)) return;
+  require(node.channel == nullptr || !node.channel->names(slab),
+          "a slab is released with an instruction in flight");
+  if (node.session_broken) return node.released_while_broken.push_back(slab);
+  node.held.erase(slab);
+  node.let_go(slab);
+}
+
+void Cluster::break_session(std::size_t node) {
+  if (!nodes_[node].has_session || std::exchange(nodes_[node].session_broken, true)) return;
+  events_.push_back({.kind = Event::kBroken, .node = static_cast<NodeId>(node)});
+}
+
+void Cluster::lose_session(std::size_t node, const char* cause) {
+  ModelNode& model = nodes_[node];
+  model.held.clear();
+  model.released_while_broken.clear();
+  model.has_session = model.session_broken = model.session_lost = false;
+  events_.push_back({.kind = Event::kEmptied, .node = static_cast<NodeId>(node), .text = cause});
+}
+
+void Cluster::cut(std::size_t node, bool control_too, Duration outage) {
+  if (nodes_[node].channel != nullptr) nodes_[node].channel->cut();
+  if (control_too) break_session(node);
+  nodes_[node].refusing_until = std::max(nodes_[node].refusing_until, now_ + outage);
+}
+
+void Cluster::crash(std::size_t node, Duration absence) {
+  cut(node, true, absence);
+  ModelNode& model = nodes_[node];
+  model.slabs.clear();
+  model.held.clear();
+  model.used_bytes = 0;
+  model.session_lost = model.has_session;
+}
+
+std::vector<NodeId> Cluster::out_of_reach() const {
+  std::vector<NodeId> nodes;
+  for (std::size_t index = 0; index < nodes_.size(); ++index) {
+    if (nodes_[index].session_broken) nodes.push_back(static_cast<NodeId>(index));
+  }
+  return nodes;
+}
+
+Relative Cluster::share() {
+  Relative relative;
+  for (ModelNode& node : nodes_) {
+    relative.slabs.push_back(node.session_broken ? std::set<std::uint64_t>() : node.held);
+    for (const std::uint64_t slab : relative.slabs.back()) ++node.slabs.at(slab).holders;
+  }
+  return relative;
+}
+
+void Cluster::enter_child(Relative& parent) {
+  requests_.clear();
+  answer_at_ = kNever;
+  for (const NodeId node : out_of_reach()) {
+    const auto index = static_cast<std::size_t>(node);
+    parent.slabs[index] = nodes_[index].held;
+    lose_session(index, "it was out of reach at the fork");
+  }
+  // What the parent has in flight is fenced before its session ends, and so before anything thaws.
+  for (ModelNode& node : nodes_) node.strays.clear();
+}
+
+void Cluster::end(const Relative& relative) {
+  for (std::size_t node = 0; node < relative.slabs.size(); ++node) {
+    for (const std::uint64_t slab : relative.slabs[node]) nodes_[node].let_go(slab);
+  }
+}
+
+Fingerprint Cluster::fingerprint_in(const std::vector<std::byte>& record) const {
+  std::array<std::byte, kPageBytes> page;
+  if (seals_) cipher_.open(record.data(), page.data());
+  return fingerprint_of(fingerprint_key(), seals_ ? page.data() : record.data());
+}
+
+std::set<Fingerprint> Cluster::contents(const Relative& relative) {
+  std::set<Fingerprint> found;
+  for (std::size_t node = 0; node < relative.slabs.size(); ++node) {
+    for (const auto& [id, slab] : nodes_[node].slabs) {
+      if (!relative.slabs[node].contains(id)) continue;
+      for (const auto& [offset, record] : slab.records) found.insert(fingerprint_in(record));
+    }
+  }
+  return found;
+}
+
+void Cluster::scribble(const Relative& relative, const std::set<Fingerprint>& spared) {
+  const std::vector<std::byte> rubbish(record_bytes(), std::byte{0x5a});
+  for (std::size_t node = 0; node < relative.slabs.size(); ++node) {
+    for (auto& [id, slab] : nodes_[node].slabs) {
+      if (!relative.slabs[node].contains(id)) continue;
+      for (auto& [offset, record] : slab.records) {
+        if (random_.one_in(4) && !spared.contains(fingerprint_in(record))) record = rubbish;
+      }
+    }
+  }
+}
+
+}  // namespace farheap::sim

@@ -1,0 +1,143 @@
+#include <criterion/criterion.h>
+
+#include "tests/sim/simulation.h"
+
+namespace farheap::sim {
+namespace {
+
+constexpr std::uint64_t kQuickSeeds = 180;
+constexpr std::uint64_t kSeedsToFindABug = 1000;
+
+// Passes everything on, so that a planted bug need only say what it does differently.
+class Tap : public PageStore {
+ public:
+  explicit Tap(PageStore& real) : real_(real) {}
+
+  std::size_t allocate(std::span<Slot> slots) override { return real_.allocate(slots); }
+  Room room() const override { return real_.room(); }
+  void release(Slot slot) override { real_.release(slot); }
+  void submit(Transfer& transfer) override { real_.submit(transfer); }
+  void promote(Transfer& transfer) override { real_.promote(transfer); }
+  Instant next_deadline() const override { return real_.next_deadline(); }
+  std::size_t poll(Instant now, std::span<Transfer*> finished) override {
+    const std::size_t count = real_.poll(now, finished);
+    for (Transfer* transfer : finished.first(count)) on_finished(*transfer);
+    return count;
+  }
+
+ private:
+  virtual void on_finished(Transfer& /*transfer*/) {}
+
+  PageStore& real_;
+};
+
+template <typename Bug>
+Plant in_store() {
+  return {.store = [](PageStore& real) { return std::make_unique<Bug>(real); }};
+}
+
+void expect_found(const Plant& plant, std::string_view symptom) {
+  Tally tally;
+  for (std::uint64_t seed = 0; seed < kSeedsToFindABug; ++seed) {
+    try {
+      Simulation(seed, plant).run(tally);
+    } catch (const Violation& violation) {
+      if (std::string_view(violation.what()).find(symptom) != std::string_view::npos) return;
+    }
+  }
+  cr_assert_fail("no seed found the planted bug");
+}
+
+template <Transfer::Kind kKind>
+struct HidesFailures final : Tap {
+  using Tap::Tap;
+  void on_finished(Transfer& transfer) override { transfer.failed &= transfer.kind != kKind; }
+};
+
+}  // namespace
+
+TestSuite(simulator, .timeout = 300);
+
+Test(simulator, keeps_every_promise_while_all_kinds_of_things_happen) {
+  Tally tally;
+  for (std::uint64_t seed = 0; seed < kQuickSeeds; ++seed) {
+    try {
+      Simulation(seed).run(tally);
+    } catch (const Violation& violation) {
+      cr_assert_fail("%s. Replay it with tests/sim/simulate %d", violation.what(), static_cast<int>(seed));
+    }
+  }
+  cr_assert_gt(tally.pages_written, kQuickSeeds * 100);
+  cr_assert_gt(tally.pages_fetched, tally.pages_prefetched);
+  for (const std::uint64_t count : {tally.pages_prefetched, tally.checksum_failures, tally.reconnections,
+                                    tally.spills, tally.forks, tally.drains, tally.deaths}) {
+    cr_assert_gt(count, 0);
+  }
+}
+
+Test(simulator, one_seed_replays_a_run) {
+  for (std::uint64_t seed = 0; seed < kClimates; ++seed) {
+    std::array<Tally, 3> tallies;
+    Simulation(seed).run(tallies[0]);
+    Simulation(seed + kClimates).run(tallies[1]);
+    Simulation(seed).run(tallies[2]);
+    cr_assert(tallies[0] == tallies[2]);
+    cr_assert(tallies[0] != tallies[1]);
+  }
+}
+
+TestSuite(planted, .timeout = 300);
+
+Test(planted, a_corrupt_read_that_is_let_through) {
+  expect_found(in_store<HidesFailures<Transfer::Kind::kPrefetch>>(), "a wrong byte");
+}
+
+Test(planted, a_failed_write_that_is_acknowledged) {
+  expect_found(in_store<HidesFailures<Transfer::Kind::kWrite>>(), "a far page is lost");
+}
+
+Test(planted, a_forgotten_deadline) {
+  struct Bug final : Tap {
+    using Tap::Tap;
+    Instant next_deadline() const override { return kNever; }
+  };
+  expect_found(in_store<Bug>(), "nothing will ever happen");
+}
+
+Test(planted, a_slot_that_is_never_released) {
+  struct Bug final : Tap {
+    using Tap::Tap;
+    void release(Slot slot) override {
+      if (std::exchange(has_leaked, true)) Tap::release(slot);
+    }
+    bool has_leaked = false;
+  };
+  expect_found(in_store<Bug>(), "slots have leaked");
+}
+
+Test(planted, a_store_that_is_lost_as_its_page_is_taken) {
+  struct Bug final : ModelMemory {
+    using ModelMemory::ModelMemory;
+    void take(PageRange pages, std::byte* frames, std::span<Taken> outcomes) override {
+      ModelMemory::take(pages, frames, outcomes);
+      frames[kPageBytes - 1] ^= std::byte{1};
+    }
+  };
+  expect_found({.memory = [](PageRange window) { return std::make_unique<Bug>(window); }}, "a wrong byte");
+}
+
+Test(planted, a_resume_that_lets_old_writes_land) {
+  expect_found({.node = [](ModelNode& node) { node.fences = false; }}, "it is corrupt");
+}
+
+Test(planted, a_fork_that_freezes_nothing) {
+  expect_found({.forks_without_freezing = true}, "the other side of a fork");
+}
+
+Test(planted, a_thaw_while_a_slab_is_shared) {
+  expect_found({.node = [](ModelNode& node) { node.counts_holders = false; }}, "the other side of a fork");
+}
+
+Test(planted, a_limit_that_is_too_high) { expect_found({.extra_limit_pages = 400}, "the limit was passed"); }
+
+}  // namespace farheap::sim
