@@ -4,25 +4,25 @@
 
 namespace farheap {
 
-void Mender::mend(Link& link, NodeId node, const RemoteArea& area, std::uint32_t place,
+void Mender::mend(NodeLink& link, NodeId node, const RemoteArea& area, std::uint32_t place,
                   const std::byte* page) {
   auto* const mend = std::ranges::find(mends_, false, &Mend::busy);
-  if (mend == mends_.end() || !link.has_room(Lane::kBulk)) return;
+  if (mend == mends_.end() || !link.has_room(LaneKind::kBulk)) return;
   if (mend->bytes == nullptr) mend->bytes = std::make_unique<std::array<std::byte, kPageBytes>>();
   std::copy_n(page, kPageBytes, mend->bytes->data());
   mend->page.frame = mend->bytes->data();
   mend->busy = true;
-  link.enqueue(Lane::kBulk, {.owner = this,
-                             .cookie = static_cast<std::uint32_t>(mend - mends_.begin()),
-                             .node = node,
-                             .opcode = Opcode::kWrite,
-                             .ends_batch = true,
-                             .area = area,
-                             .place = place,
-                             .pages = {&mend->page, 1}});
+  link.enqueue(LaneKind::kBulk, {.owner = this,
+                                 .cookie = static_cast<std::uint32_t>(mend - mends_.begin()),
+                                 .node = node,
+                                 .opcode = Opcode::kWrite,
+                                 .ends_batch = true,
+                                 .area = area,
+                                 .place = place,
+                                 .pages = {&mend->page, 1}});
 }
 
-void Mender::on_finished(const Piece& piece, Outcome /*outcome*/) { mends_[piece.cookie].busy = false; }
+void Mender::on_finished(const Piece& piece, PieceResult /*outcome*/) { mends_[piece.cookie].busy = false; }
 
 void Mender::reset_in_child() {
   for (Mend& mend : mends_) mend.busy = false;

@@ -4,7 +4,7 @@
 #include <array>
 #include <memory>
 
-#include "core/placement/link.h"
+#include "core/placement/node_link.h"
 
 namespace farheap {
 
@@ -12,9 +12,9 @@ class Mender final : public PieceOwner {
  public:
   // Call it while the slot is in use: the write is then ahead, in its lane, of any that reuses the slot.
   // With too many under way it does nothing, and the next read that meets the bad copy tries again.
-  void mend(Link& link, NodeId node, const RemoteArea& area, std::uint32_t place, const std::byte* page);
+  void mend(NodeLink& link, NodeId node, const RemoteArea& area, std::uint32_t place, const std::byte* page);
 
-  void on_finished(const Piece& piece, Outcome outcome) override;
+  void on_finished(const Piece& piece, PieceResult outcome) override;
   void reset_in_child();
 
  private:

@@ -141,8 +141,8 @@ Mover::Step Mover::start_read(Job& job, std::span<const PageIo>& run, Instant no
     if (demand) check_hope(job, now);
     return Step::kImpossible;
   }
-  Link& link = nodes_[source.copy->node].link;
-  const Lane lane = demand ? Lane::kUrgent : Lane::kBulk;
+  NodeLink& link = nodes_[source.copy->node].link;
+  const LaneKind lane = demand ? LaneKind::kUrgent : LaneKind::kBulk;
   if (!link.has_room(lane)) return Step::kBlocked;
   run = run.first(link.fit(run));
   Piece piece = piece_for(job, *source.copy, run);
@@ -159,12 +159,12 @@ Mover::Step Mover::start_write(Job& job, std::span<const PageIo>& run) {
                       });
   if (frozen || !slabs_.takes_writes(slab)) return Step::kImpossible;
   for (const SlabCopy& copy : slab.copies) {
-    const Link& link = nodes_[copy.node].link;
-    if (!link.has_room(Lane::kBulk)) return Step::kBlocked;
+    const NodeLink& link = nodes_[copy.node].link;
+    if (!link.has_room(LaneKind::kBulk)) return Step::kBlocked;
     run = run.first(link.fit(run));
   }
   for (const SlabCopy& copy : slab.copies)
-    nodes_[copy.node].link.enqueue(Lane::kBulk, piece_for(job, copy, run));
+    nodes_[copy.node].link.enqueue(LaneKind::kBulk, piece_for(job, copy, run));
   return Step::kQueued;
 }
 
@@ -228,20 +228,20 @@ void Mover::check_hope(const Job& job, Instant now) const {
   fatal("a far page is lost: %s. %s", slab.loss.c_str(), advice);
 }
 
-void Mover::on_finished(const Piece& piece, Outcome outcome) {
+void Mover::on_finished(const Piece& piece, PieceResult outcome) {
   Job& job = jobs_[piece.cookie];
   demands_blocked_ = false;
   bulk_blocked_ = false;
-  if (outcome != Outcome::kDone) job.failed = true;
-  if (piece.opcode == Opcode::kRead && outcome != Outcome::kCutOff) verify(job, piece, outcome);
+  if (outcome != PieceResult::kDone) job.failed = true;
+  if (piece.opcode == Opcode::kRead && outcome != PieceResult::kCutOff) verify(job, piece, outcome);
   if (--job.pieces == 0 && !job.queued) end_round(job);
 }
 
-void Mover::verify(Job& job, const Piece& piece, Outcome outcome) {
+void Mover::verify(Job& job, const Piece& piece, PieceResult outcome) {
   std::size_t index = piece.pages.data() - job.transfer->pages.data();
   for (const PageIo& page : piece.pages) {
     const bool struck = job.strike_count > 0 && job.struck_page == index;
-    if (outcome == Outcome::kDone &&
+    if (outcome == PieceResult::kDone &&
         fingerprint_of(*options_.fingerprint_key, page.frame) == page.fingerprint) {
       job.verified[index] = true;
       if (struck) mend_struck_page(job, piece.node);

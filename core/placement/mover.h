@@ -31,7 +31,7 @@ class Mover final : public PieceOwner {
   void retry_parked();
   Instant parked_deadline() const;
 
-  void on_finished(const Piece& piece, Outcome outcome) override;
+  void on_finished(const Piece& piece, PieceResult outcome) override;
   void reset_in_child(RemoteCounters& counters);
 
  private:
@@ -87,7 +87,7 @@ class Mover final : public PieceOwner {
   Piece piece_for(Job& job, const SlabCopy& copy, std::span<const PageIo> run);
   Source choose_source(const Job& job, const Slab& slab, Instant now);
   void check_hope(const Job& job, Instant now) const;
-  void verify(Job& job, const Piece& piece, Outcome outcome);
+  void verify(Job& job, const Piece& piece, PieceResult outcome);
   void mend_struck_page(Job& job, NodeId good_node);
   void end_round(Job& job);
 

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "core/base/random.h"
-#include "core/placement/link.h"
 #include "core/placement/node_control.h"
+#include "core/placement/node_link.h"
 #include "core/placement/store_options.h"
 
 namespace farheap {
@@ -32,7 +32,7 @@ struct NodeView {
   std::uint64_t tie_break = 0;
   std::string problem;  // The last thing that went wrong, for messages.
 
-  Link link;
+  NodeLink link;
   Reach reach = Reach::kIdle;
   bool attempt_pending = false;
   bool has_session = false;

@@ -129,9 +129,9 @@ void Rebuilder::review_move(Instant now) {
                         source != nullptr && nodes_[source->node].up();
   if (possible && !finished && good_copies(slab, now) < wanted_copies(slab)) {
     move_.source = source->node;
-    const Link& from = nodes_[source->node].link;
-    can_advance_ = !from.touches(source->area, Opcode::kWrite) && from.has_room(Lane::kBulk) &&
-                   nodes_[move_.target].link.has_room(Lane::kBulk);
+    const NodeLink& from = nodes_[source->node].link;
+    can_advance_ = !from.touches(source->area, Opcode::kWrite) && from.has_room(LaneKind::kBulk) &&
+                   nodes_[move_.target].link.has_room(LaneKind::kBulk);
     return;
   }
   if (possible && finished) std::ranges::find(slab.copies, move_.target, &SlabCopy::node)->complete = true;
@@ -151,19 +151,19 @@ bool Rebuilder::advance() {
   const SlabCopy* const copy = copy_on(slab, at_source ? move_.source : move_.target);
   move_.failed = copy == nullptr || !nodes_[copy->node].up();
   if (move_.failed) return false;
-  Link& link = nodes_[copy->node].link;
-  if (!link.has_room(Lane::kBulk)) return false;
+  NodeLink& link = nodes_[copy->node].link;
+  if (!link.has_room(LaneKind::kBulk)) return false;
 
   const std::size_t half = move_.phase == Phase::kReadSource ? kChunkPages : 0;
   const std::span<const PageIo> rest =
       std::span(pages_).subspan(half + move_.cursor % kChunkPages, move_.end - move_.cursor);
-  link.enqueue(Lane::kBulk, {.owner = this,
-                             .node = copy->node,
-                             .opcode = move_.phase == Phase::kWrite ? Opcode::kWrite : Opcode::kRead,
-                             .ends_batch = true,
-                             .area = copy->area,
-                             .place = move_.cursor,
-                             .pages = rest.first(link.fit(rest))});
+  link.enqueue(LaneKind::kBulk, {.owner = this,
+                                 .node = copy->node,
+                                 .opcode = move_.phase == Phase::kWrite ? Opcode::kWrite : Opcode::kRead,
+                                 .ends_batch = true,
+                                 .area = copy->area,
+                                 .place = move_.cursor,
+                                 .pages = rest.first(link.fit(rest))});
   piece_in_flight_ = true;
   return true;
 }
@@ -207,11 +207,11 @@ bool Rebuilder::chunk_matches(const Slab& slab) const {
   return true;
 }
 
-void Rebuilder::on_finished(const Piece& piece, Outcome outcome) {
+void Rebuilder::on_finished(const Piece& piece, PieceResult outcome) {
   piece_in_flight_ = false;
   can_advance_ = true;
   move_.cursor += piece.pages.size();
-  move_.failed |= outcome != Outcome::kDone;
+  move_.failed |= outcome != PieceResult::kDone;
 }
 
 void Rebuilder::reset_in_child() {

@@ -29,7 +29,7 @@ class Rebuilder final : public PieceOwner {
   std::uint64_t degraded_bytes() const { return degraded_bytes_; }
   bool lacks_nodes() const { return lacks_nodes_; }
 
-  void on_finished(const Piece& piece, Outcome outcome) override;
+  void on_finished(const Piece& piece, PieceResult outcome) override;
   void reset_in_child();
 
  private:

@@ -1,4 +1,4 @@
-#include "core/placement/link.h"
+#include "core/placement/node_link.h"
 
 #include <algorithm>
 #include <bit>
@@ -15,7 +15,7 @@ constexpr int kLatencySmoothing = 4;
 // A silence is a stall only if it is also this many times the node's usual latency.
 constexpr int kStallLatencies = 8;
 
-std::uint64_t tag_of(Lane lane, std::uint32_t position) {
+std::uint64_t tag_of(LaneKind lane, std::uint32_t position) {
   return std::uint64_t{position} << 1 | static_cast<std::uint64_t>(lane);
 }
 
@@ -36,12 +36,12 @@ void append_segments(std::span<const PageIo> pages, std::vector<Segment>& segmen
 
 }  // namespace
 
-void Link::attach(std::unique_ptr<Channel> channel) {
+void NodeLink::attach(std::unique_ptr<Channel> channel) {
   CHECK(channel_ == nullptr && !busy());
   limits_ = channel->limits();
   CHECK(!limits_.needs_registration && limits_.max_instruction_bytes >= kPageBytes);
-  lane(Lane::kUrgent).entries.resize(std::bit_floor(std::min(limits_.max_in_flight, kMaxUrgentPieces)));
-  lane(Lane::kBulk).entries.resize(std::bit_floor(std::min(limits_.max_in_flight, kMaxBulkPieces)));
+  lane(LaneKind::kUrgent).entries.resize(std::bit_floor(std::min(limits_.max_in_flight, kMaxUrgentPieces)));
+  lane(LaneKind::kBulk).entries.resize(std::bit_floor(std::min(limits_.max_in_flight, kMaxBulkPieces)));
   batch_.reserve(kMaxBatchInstructions);
   segments_.reserve(kMaxBatchSegments);
   completions_.resize(kMaxBatchInstructions);
@@ -49,7 +49,7 @@ void Link::attach(std::unique_ptr<Channel> channel) {
   has_delivered_ = false;
 }
 
-void Link::detach() {
+void NodeLink::detach() {
   add(channel_->counters(), earlier_);
   channel_.reset();
   has_work_ = false;
@@ -58,18 +58,18 @@ void Link::detach() {
     ring.posted = ring.tail;
     while (ring.busy()) {
       was_writing |= ring.at(ring.head).piece.opcode == Opcode::kWrite;
-      finish(ring, ring.at(ring.head), Outcome::kCutOff);
+      finish(ring, ring.at(ring.head), PieceResult::kCutOff);
     }
   }
   if (was_writing) ++failed_writes_;
 }
 
-void Link::forget() {
+void NodeLink::forget() {
   if (channel_ != nullptr) channel_->forget();
-  *this = Link();
+  *this = NodeLink();
 }
 
-std::size_t Link::fit(std::span<const PageIo> pages) const {
+std::size_t NodeLink::fit(std::span<const PageIo> pages) const {
   const std::size_t most =
       std::min({pages.size(), kMaxPiecePages, limits_.max_instruction_bytes / kPageBytes});
   if (most <= limits_.max_segments) return most;
@@ -80,7 +80,7 @@ std::size_t Link::fit(std::span<const PageIo> pages) const {
   return most;
 }
 
-bool Link::touches(const RemoteArea& area, Opcode opcode) const {
+bool NodeLink::touches(const RemoteArea& area, Opcode opcode) const {
   for (const Ring& ring : lanes_) {
     for (std::uint32_t position = ring.head; position != ring.tail; ++position) {
       const Entry& entry = ring.at(position);
@@ -90,7 +90,7 @@ bool Link::touches(const RemoteArea& area, Opcode opcode) const {
   return false;
 }
 
-void Link::enqueue(Lane which, const Piece& piece) {
+void NodeLink::enqueue(LaneKind which, const Piece& piece) {
   CHECK(has_room(which));
   Ring& ring = lane(which);
   ring.at(ring.tail++) = {.piece = piece, .open = true};
@@ -98,28 +98,28 @@ void Link::enqueue(Lane which, const Piece& piece) {
   has_work_ = true;
 }
 
-void Link::promote(const PieceOwner* owner, std::uint32_t cookie, bool hurried) {
-  Ring& ring = lane(Lane::kBulk);
+void NodeLink::promote(const PieceOwner* owner, std::uint32_t cookie, bool hurried) {
+  Ring& ring = lane(LaneKind::kBulk);
   for (std::uint32_t position = ring.head; position != ring.tail; ++position) {
     Entry& entry = ring.at(position);
     if (!entry.open || entry.promoted || entry.piece.owner != owner || entry.piece.cookie != cookie) continue;
     entry.promoted = true;
     entry.piece.hurried = hurried;
     if (hurried) ++ring.hurried;
-    if (position - ring.head < ring.posted - ring.head) channel_->promote(tag_of(Lane::kBulk, position));
+    if (position - ring.head < ring.posted - ring.head) channel_->promote(tag_of(LaneKind::kBulk, position));
     has_work_ = true;
   }
 }
 
-void Link::post(Instant now) {
-  for (const Lane which : {Lane::kUrgent, Lane::kBulk}) {
+void NodeLink::post(Instant now) {
+  for (const LaneKind which : {LaneKind::kUrgent, LaneKind::kBulk}) {
     while (lane(which).posted != lane(which).tail && post_batch(which, now)) {
     }
   }
 }
 
 // Returns false if the channel took less than it was offered.
-bool Link::post_batch(Lane which, Instant now) {
+bool NodeLink::post_batch(LaneKind which, Instant now) {
   Ring& ring = lane(which);
   batch_.clear();
   segments_.clear();
@@ -131,12 +131,12 @@ bool Link::post_batch(Lane which, Instant now) {
     const Mark bulk_mark = piece.ends_batch ? Mark::kBarrier : Mark::kNone;
     batch_.push_back({.tag = tag_of(which, position),
                       .opcode = piece.opcode,
-                      .mark = which == Lane::kUrgent ? Mark::kUrgent : bulk_mark,
+                      .mark = which == LaneKind::kUrgent ? Mark::kUrgent : bulk_mark,
                       .area = piece.area,
                       .offset = std::uint64_t{piece.place} * kPageBytes,
                       .segments = std::span(segments_).subspan(first)});
   }
-  if (which == Lane::kBulk) batch_.back().mark = Mark::kBarrier;
+  if (which == LaneKind::kBulk) batch_.back().mark = Mark::kBarrier;
 
   if (ring.head == ring.posted) ring.last_progress = now;
   const std::size_t accepted = channel_->post(batch_);
@@ -148,7 +148,7 @@ bool Link::post_batch(Lane which, Instant now) {
   return accepted == batch_.size();
 }
 
-std::size_t Link::reap(Instant now) {
+std::size_t NodeLink::reap(Instant now) {
   const std::size_t count = channel_->poll(completions_);
   for (std::size_t index = 0; index < count; ++index) complete(completions_[index], now);
   const bool unposted =
@@ -157,10 +157,10 @@ std::size_t Link::reap(Instant now) {
   return count;
 }
 
-void Link::complete(const Completion& completion, Instant now) {
+void NodeLink::complete(const Completion& completion, Instant now) {
   // The store detaches a broken channel, and only then may owners hear of it and reuse their frames.
   if (completion.error != Error::kNone && channel_->broken()) return;
-  const auto which = static_cast<Lane>(completion.tag & 1);
+  const auto which = static_cast<LaneKind>(completion.tag & 1);
   Ring& ring = lane(which);
   Entry& entry = ring.at(completion.tag >> 1);
   CHECK(entry.open);
@@ -168,15 +168,15 @@ void Link::complete(const Completion& completion, Instant now) {
   ring.last_progress = now;
   has_delivered_ |= done;
   if (entry.piece.opcode == Opcode::kWrite) failed_writes_ = done ? 0 : failed_writes_ + 1;
-  if (which == Lane::kUrgent) {
+  if (which == LaneKind::kUrgent) {
     const Duration smoothed = latency(now);
     latency_ = smoothed + (now - entry.posted_at - smoothed) / kLatencySmoothing;
     latency_sampled_at_ = now;
   }
-  finish(ring, entry, done ? Outcome::kDone : Outcome::kRefused);
+  finish(ring, entry, done ? PieceResult::kDone : PieceResult::kRefused);
 }
 
-void Link::finish(Ring& ring, Entry& entry, Outcome outcome) {
+void NodeLink::finish(Ring& ring, Entry& entry, PieceResult outcome) {
   const Piece piece = entry.piece;
   entry.open = false;
   if (piece.hurried) --ring.hurried;
@@ -184,7 +184,7 @@ void Link::finish(Ring& ring, Entry& entry, Outcome outcome) {
   piece.owner->on_finished(piece, outcome);
 }
 
-Instant Link::stall_time(Duration patience, Duration hurried_patience) const {
+Instant NodeLink::stall_time(Duration patience, Duration hurried_patience) const {
   Instant earliest = kNever;
   for (const Ring& ring : lanes_) {
     if (ring.head == ring.posted) continue;
@@ -194,19 +194,19 @@ Instant Link::stall_time(Duration patience, Duration hurried_patience) const {
   return earliest;
 }
 
-void Link::note_stall(Instant now) {
+void NodeLink::note_stall(Instant now) {
   for (const Ring& ring : lanes_) {
     if (ring.head != ring.posted) latency_ = std::max(latency_, now - ring.last_progress);
   }
   latency_sampled_at_ = now;
 }
 
-Duration Link::latency(Instant now) const {
+Duration NodeLink::latency(Instant now) const {
   const std::int64_t halvings = (now - latency_sampled_at_) / kLatencyHalfLife;
   return Duration{latency_.count() >> std::min<std::int64_t>(halvings, 62)};
 }
 
-void Link::add_counters(ChannelCounters& total) const {
+void NodeLink::add_counters(ChannelCounters& total) const {
   add(earlier_, total);
   if (channel_ != nullptr) add(channel_->counters(), total);
 }

@@ -16,9 +16,9 @@ namespace farheap {
 
 inline constexpr std::size_t kMaxPiecePages = 64;
 
-enum class Lane : std::uint8_t { kUrgent, kBulk };
+enum class LaneKind : std::uint8_t { kUrgent, kBulk };
 
-enum class Outcome : std::uint8_t {
+enum class PieceResult : std::uint8_t {
   kDone,
   kRefused,  // It failed on a channel that still works.
   kCutOff,   // The channel is gone. A write may yet land, until the session is resumed.
@@ -29,7 +29,7 @@ struct Piece;
 class PieceOwner {
  public:
   // May queue more pieces, on any link that is attached.
-  virtual void on_finished(const Piece& piece, Outcome outcome) = 0;
+  virtual void on_finished(const Piece& piece, PieceResult outcome) = 0;
 
  protected:
   virtual ~PieceOwner() = default;
@@ -48,7 +48,7 @@ struct Piece {
   std::span<const PageIo> pages;
 };
 
-class Link {
+class NodeLink {
  public:
   void attach(std::unique_ptr<Channel> channel);
   // Destroys the channel, and cuts off every piece.
@@ -57,13 +57,13 @@ class Link {
   void forget();
 
   Channel* channel() const { return channel_.get(); }
-  bool busy() const { return lane(Lane::kUrgent).busy() || lane(Lane::kBulk).busy(); }
-  bool has_room(Lane which) const { return channel_ != nullptr && lane(which).has_room(); }
+  bool busy() const { return lane(LaneKind::kUrgent).busy() || lane(LaneKind::kBulk).busy(); }
+  bool has_room(LaneKind which) const { return channel_ != nullptr && lane(which).has_room(); }
   // How many of `pages`, from the first, one instruction can carry.
   std::size_t fit(std::span<const PageIo> pages) const;
   bool touches(const RemoteArea& area, Opcode opcode) const;
 
-  void enqueue(Lane which, const Piece& piece);
+  void enqueue(LaneKind which, const Piece& piece);
   // Somebody now waits for the bulk pieces with this owner and cookie.
   void promote(const PieceOwner* owner, std::uint32_t cookie, bool hurried);
 
@@ -110,11 +110,11 @@ class Link {
     bool has_room() const { return tail - head < entries.size(); }
   };
 
-  Ring& lane(Lane which) { return lanes_[static_cast<std::size_t>(which)]; }
-  const Ring& lane(Lane which) const { return lanes_[static_cast<std::size_t>(which)]; }
-  bool post_batch(Lane which, Instant now);
+  Ring& lane(LaneKind which) { return lanes_[static_cast<std::size_t>(which)]; }
+  const Ring& lane(LaneKind which) const { return lanes_[static_cast<std::size_t>(which)]; }
+  bool post_batch(LaneKind which, Instant now);
   void complete(const Completion& completion, Instant now);
-  static void finish(Ring& ring, Entry& entry, Outcome outcome);
+  static void finish(Ring& ring, Entry& entry, PieceResult outcome);
 
   std::unique_ptr<Channel> channel_;
   ChannelLimits limits_;
