@@ -1,3 +1,7 @@
 subdir('cli')
 # Built here, so that it finds the library at ../preload in a build tree.
 farheap_command = executable('farheap', 'cli/main.cpp', link_with: cli_lib, dependencies: cli_deps, install: true)
+
+if get_option('tests') and with_preload
+  subdir('bench')
+endif

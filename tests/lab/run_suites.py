@@ -74,7 +74,9 @@ def load_tests(build: Path) -> list[Test]:
     ]
     for test in tests:
         if not test.suites & KNOWN_SUITES:
-            sys.exit(f"nothing would run test {test.name}: put it in one of the suites {sorted(KNOWN_SUITES)}")
+            sys.exit(
+                f"nothing would run test {test.name}: put it in one of the suites {sorted(KNOWN_SUITES)}"
+            )
     return sorted(tests, key=lambda test: -test.timeout)
 
 
@@ -124,7 +126,9 @@ def run_test(test: Test, patience: float) -> Tally:
     start = time.monotonic()
     status, output = execute(test, patience)
     tally, skips = count_cases(test, status, output)
-    lines = [f"{'FAIL' if tally.failed else 'ok':4} {test.name:32} {time.monotonic() - start:6.1f} s  {tally}"]
+    lines = [
+        f"{'FAIL' if tally.failed else 'ok':4} {test.name:32} {time.monotonic() - start:6.1f} s  {tally}"
+    ]
     if tally.failed or status == SKIP_STATUS:
         details = [line for line in output.splitlines() if not line.startswith("ok ")][-MAX_SHOWN_LINES:]
         ending = "timed out" if status is None else f"status {status}"
@@ -148,7 +152,9 @@ def main() -> int:
         print(*sorted({target for test in tests for target in test.targets}), sep="\n")
         return 0
     with ThreadPoolExecutor(options.jobs) as pool:
-        tallies = list(pool.map(lambda test: run_test(test, options.patience), [t for t in tests if t.parallel]))
+        tallies = list(
+            pool.map(lambda test: run_test(test, options.patience), [t for t in tests if t.parallel])
+        )
     tallies += [run_test(test, options.patience) for test in tests if not test.parallel]
     total = sum(tallies, Tally())
     print(f"{' + '.join(options.suites)}: {total}")

@@ -1,0 +1,85 @@
+"""Measures farheap, kernel swap and plain memory in turn, and prints each median, its spread and the ratios.
+
+Comparing with swap needs root, and turns swap on for the whole host while it lasts.
+"""
+
+import argparse
+import json
+import os
+import platform
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import papers
+import speed
+from launch import BUILD, Plan
+from results import Table
+
+PARTS: dict[str, tuple[Callable[[Plan], list[Table]], str]] = {
+    "patterns": (speed.patterns, "nine access patterns over shm and tcp, against swap"),
+    "workloads": (speed.workloads, "eight programs with half their memory local, against swap"),
+    "overhead": (speed.overhead, "the same with a limit above their peak, against plain jemalloc"),
+    "threads": (speed.threads, "random faults from one and eight threads, with and without added delay"),
+    "scale": (speed.scale, "a heap ten times the size"),
+    "slowdown": (speed.slowdown, "time against the local share, also drawn as slowdown.svg"),
+    "data-path": (papers.data_path, "the asynchronous data path against one blocking request per thread"),
+    "completions": (papers.completions, "calibrated completions against three other policies"),
+}
+
+
+def parse_arguments() -> tuple[list[str], Plan]:
+    parser = argparse.ArgumentParser(
+        prog="tools/bench/run",
+        description=__doc__,
+        epilog="parts:\n" + "\n".join(f"  {name:12} {text}" for name, (_, text) in PARTS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("parts", nargs="*", metavar="PART", help="all of them by default")
+    parser.add_argument("--runs", type=int, default=3, help="of each measurement (3)")
+    parser.add_argument(
+        "--mib", type=int, default=512, help="the heap of the patterns; a quarter is local (512)"
+    )
+    parser.add_argument("--only", metavar="NAME,...", default="", help="just these patterns and programs")
+    parser.add_argument("--no-swap", action="store_true", help="leave kernel swap out")
+    parser.add_argument(
+        "--output", type=Path, default=BUILD / "bench", help="directory for the JSON and the plot"
+    )
+    options = parser.parse_args()
+
+    only = {name for name in options.only.split(",") if name}
+    for name in set(options.parts) - set(PARTS):
+        parser.error(f"there is no part called '{name}'")
+    for name in only - {*speed.PATTERNS, *speed.WORKLOADS}:
+        parser.error(f"there is no pattern or program called '{name}'")
+    if options.runs < 1 or options.mib < 64:
+        parser.error("--runs must be at least 1, and --mib at least 64")
+    if os.geteuid() != 0 and not options.no_swap:
+        parser.error("only root can turn swap on: use sudo, or --no-swap")
+    return options.parts or list(PARTS), Plan(
+        options.runs, options.mib, only, not options.no_swap, options.output
+    )
+
+
+def main() -> int:
+    parts, plan = parse_arguments()
+    plan.output.mkdir(parents=True, exist_ok=True)
+    host = {"kernel": platform.release(), "cores": len(os.sched_getaffinity(0)), "runs": plan.runs}
+    print("Linux {kernel}, {cores} cores. Medians of {runs} runs, ± half their range.\n".format(**host))
+    status = 0
+    for part in parts:
+        try:
+            tables = PARTS[part][0](plan)
+        except RuntimeError as error:
+            print(f"{part} failed: {error}\n", file=sys.stderr)
+            status = 1
+            continue
+        print(*(table.markdown() for table in tables), sep="\n", flush=True)
+        document = {"version": 1, **host, "tables": [table.document() for table in tables]}
+        (plan.output / f"{part}.json").write_text(json.dumps(document, indent=1) + "\n")
+    print(f"The JSON is in {plan.output}")
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())

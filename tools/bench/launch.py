@@ -1,0 +1,167 @@
+"""Runs one pattern or program, in plain memory, under kernel swap or under farheap."""
+
+import contextlib
+import json
+import os
+import re
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+TOP = Path(__file__).resolve().parents[2]
+BUILD = TOP / "build"
+FARHEAP = str(BUILD / "tools/farheap")
+LIBRARY = BUILD / "preload/libfarheap.so"
+TIMEOUT_SECONDS = 600
+SAMPLE_SECONDS = 0.1
+
+
+@dataclass
+class Plan:
+    runs: int
+    mib: int
+    only: set[str]
+    swap: bool
+    output: Path
+
+    def chosen(self, names: Iterable[str]) -> list[str]:
+        return [name for name in names if not self.only or name in self.only]
+
+
+@dataclass
+class Memory:
+    """Where a command's memory is. `outer` goes before the clock starts, and `inner` after."""
+
+    outer: list[str]
+    inner: list[str]
+
+
+@dataclass
+class FarMemory(Memory):
+    report: Path
+
+    def paging_report(self) -> dict[str, Any]:
+        """That of the process which evicted most. A time means nothing unless one did."""
+        reports: list[dict[str, Any]] = [json.loads(line) for line in self.report.read_text().splitlines()]
+        if not any(report["pages_evicted"] for report in reports):
+            raise RuntimeError("no page was evicted")
+        return max(reports, key=lambda report: int(report["pages_evicted"]))
+
+
+NATIVE = Memory([], [])
+JEMALLOC = Memory([], ["env", "LD_PRELOAD=libjemalloc.so.2"])
+
+
+def under_swap(cap_mib: int, heap_mib: int) -> Memory:
+    return Memory(["env", f"SWAP_MIB={2 * heap_mib}", str(TOP / "tools/bench/under-swap"), str(cap_mib)], [])
+
+
+@contextlib.contextmanager
+def listening(command: list[str]) -> Iterator[str]:
+    """Runs a server that prints `listening URL`, and yields the URL."""
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            assert server.stdout is not None
+            if not (line := server.stdout.readline()).startswith("listening "):
+                raise RuntimeError(f"{' '.join(command)} did not start")
+            yield line.split()[1]
+        finally:
+            server.kill()
+
+
+@contextlib.contextmanager
+def under_farheap(
+    over: str, local_mib: int, delay_us: int = 0, library: Path = LIBRARY
+) -> Iterator[FarMemory]:
+    """With a node of its own, and otherwise the default settings."""
+    with contextlib.ExitStack() as stack:
+        directory = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        address = f"shm://{directory}/node" if over == "shm" else "tcp://127.0.0.1:0"
+        url = stack.enter_context(listening([FARHEAP, "serve", "--listen", address, "--capacity", "12G"]))
+        if delay_us:
+            url = stack.enter_context(listening([str(BUILD / "tools/bench/delay-proxy"), url, str(delay_us)]))
+        report = directory / "report"
+        report.touch()
+        settings = [f"FARHEAP_LOCAL={local_mib}M", f"FARHEAP_REMOTE={url}", f"FARHEAP_REPORT={report}"]
+        yield FarMemory([], ["env", f"LD_PRELOAD={library}", *settings], report)
+
+
+def family_rss_kib(pid: str) -> int:
+    """Of a process and its descendants."""
+    try:
+        pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+        children = [
+            child
+            for task in Path(f"/proc/{pid}/task").iterdir()
+            for child in (task / "children").read_text().split()
+        ]
+    except (OSError, IndexError):
+        return 0
+    return pages * os.sysconf("SC_PAGESIZE") // 1024 + sum(map(family_rss_kib, children))
+
+
+def output_of(command: list[str], pid_file: Path | None = None) -> tuple[str, int]:
+    """What the command prints, and the highest summed RSS seen under the process that `pid_file` names."""
+    peak_kib = 0
+    deadline = time.monotonic() + TIMEOUT_SECONDS
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, start_new_session=True
+    ) as job:
+        try:
+            while time.monotonic() < deadline:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    out, err = job.communicate(timeout=SAMPLE_SECONDS if pid_file else TIMEOUT_SECONDS)
+                    if job.returncode != 0:
+                        raise RuntimeError(f"status {job.returncode} from {' '.join(command)}\n{err[-2000:]}")
+                    return out, peak_kib
+                if pid_file and pid_file.exists() and (pid := pid_file.read_text().strip()):
+                    peak_kib = max(peak_kib, family_rss_kib(pid))
+            raise RuntimeError(f"{' '.join(command)} took more than {TIMEOUT_SECONDS} s")
+        finally:
+            # Not SIGKILL, so that under-swap turns swap off again.
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(job.pid, signal.SIGTERM)
+
+
+def time_pattern(memory: Memory, name: str, mib: int, threads: int = 1) -> float:
+    program = [str(BUILD / "tools/bench/pattern"), name, str(mib), str(threads)]
+    return float(output_of(memory.outer + memory.inner + program)[0])
+
+
+@dataclass
+class Usage:
+    seconds: float
+    peak_mib: int  # Summed over the job's processes.
+
+
+class Workload:
+    """A script of tests/workloads. Only the program that it puts under its prefix is timed."""
+
+    def __init__(self, name: str) -> None:
+        self.script = TOP / f"tests/workloads/{name}.sh"
+        header = dict(re.findall(r"^# ([\w ]+): (\w+)$", self.script.read_text(), re.M))
+        self.digest = header["Digest"]
+        self.peak_mib = int(header["Peak anonymous MiB"])
+
+    def run(self, memory: Memory) -> Usage:
+        with tempfile.TemporaryDirectory() as directory:
+            clock = ["/usr/bin/time", "-f", "%e %M", "-o", f"{directory}/time"]
+            note_pid = ["sh", "-c", 'echo $$ >"$0"; exec "$@"', f"{directory}/pid"]
+            command = [str(self.script), *memory.outer, *clock, *note_pid, *memory.inner]
+            out, family_kib = output_of(command, Path(directory, "pid"))
+            if out.strip() != self.digest:
+                raise RuntimeError(f"{self.script.name} printed the wrong digest, {out.strip()}")
+            seconds, largest_kib = Path(directory, "time").read_text().split()
+        return Usage(float(seconds), max(int(largest_kib), family_kib) // 1024)
+
+    def run_paged(self, over: str, percent_local: int, library: Path = LIBRARY) -> Usage:
+        with under_farheap(over, self.peak_mib * percent_local // 100, library=library) as memory:
+            usage = self.run(memory)
+            if percent_local < 100:
+                memory.paging_report()
+        return usage
