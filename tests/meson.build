@@ -16,6 +16,7 @@ if with_preload
   subdir('semantics')
   subdir('programs')
   subdir('workloads')
+  subdir('packaging')
 endif
 subdir('pool')
 subdir('sim')
