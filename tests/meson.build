@@ -18,5 +18,8 @@ if with_preload
   subdir('workloads')
   subdir('packaging')
 endif
+subdir('cli')
 subdir('pool')
 subdir('sim')
+subdir('settings')
+subdir('stats')

@@ -5,3 +5,4 @@ farheap_command = executable('farheap', 'cli/main.cpp', link_with: cli_lib, depe
 if get_option('tests') and with_preload
   subdir('bench')
 endif
+subdir('manual')

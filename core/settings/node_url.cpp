@@ -21,7 +21,7 @@ bool is_ipv6_character(char c) { return is_host_character(c) || c == ':' || c ==
 Result<NodeUrl> parse_socket(std::string_view path) {
   if (path.starts_with("/@")) path.remove_prefix(1);
   if (path.size() < 2 || (path.front() != '/' && path.front() != '@')) {
-    return invalid("needs the socket's full path, as in shm:///run/farheap/node.sock");
+    return invalid("has no full path; write the socket's, as in shm:///run/farheap/node.sock");
   }
   if (path.size() > kMaxSocketPathBytes) {
     return invalid(format_text("has too long a path; a socket's has at most %zu bytes", kMaxSocketPathBytes));

@@ -12,9 +12,16 @@ Command root_command() {
       .examples = {"farheap run --local 1G -- sort -S 4G big.txt"},
   };
   // In the order that --help lists them.
+  root.subcommands.push_back(run_command());
   root.subcommands.push_back(serve_command());
+  root.subcommands.push_back(stat_command());
+  root.subcommands.push_back(top_command());
+  root.subcommands.push_back(limit_command());
+  root.subcommands.push_back(doctor_command());
+  root.subcommands.push_back(metrics_command());
   root.subcommands.push_back(keygen_command());
   root.subcommands.push_back(private_node_command());
+  root.subcommands.push_back(trial_command());
   return root;
 }
 

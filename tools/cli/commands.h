@@ -8,8 +8,15 @@ namespace farheap::cli {
 // `farheap` itself, with all of those below.
 Command root_command();
 
-Command serve_command();
+Command doctor_command();
 Command keygen_command();
+Command limit_command();
+Command metrics_command();
 Command private_node_command();
+Command run_command();
+Command serve_command();
+Command stat_command();
+Command top_command();
+Command trial_command();
 
 }  // namespace farheap::cli

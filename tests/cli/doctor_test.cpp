@@ -1,0 +1,52 @@
+#include <unistd.h>
+
+#include <csignal>
+
+#include "tests/cli/holder.h"
+
+namespace farheap::testing {
+
+TestSuite(doctor, .timeout = 120);
+
+Test(doctor, pages_over_a_private_node_or_each_one_named) {
+  expect_text(output_of({"doctor"}), "ok    paging       over a private node: evicted");
+  const NodeProcess tcp;
+  const NodeProcess shm{{.listen = "shm"}};
+  const std::string chart = output_of({"doctor", "--remote", tcp.url() + "," + shm.url()});
+  cr_expect(occurrences(chart, "ok    node") == 2 && occurrences(chart, "ok    paging") == 2, "%s",
+            chart.c_str());
+  cr_expect_geq(tcp.stat().count("read_bytes"), 8 * kMiB);
+}
+
+Test(doctor, a_dead_node_fails_with_the_line_that_starts_it) {
+  NodeProcess node;
+  node.process().signal(SIGKILL);
+  node.process().wait();
+  const Outcome outcome = run_farheap({"doctor", "--remote", node.url()});
+  cr_expect_eq(outcome.status, 1);
+  expect_text(outcome.out, "fix: farheap serve --listen " + node.url());
+}
+
+Test(doctor, a_bad_setting_fails_with_its_fix) {
+  const Outcome outcome = run_farheap({"doctor"}, {.environment = {{"FARHEAP_LOCL", "1G"}}});
+  cr_expect_eq(outcome.status, 1);
+  expect_text(outcome.out, "fix: did you mean FARHEAP_LOCAL?");
+}
+
+Test(doctor, a_user_without_userfaultfd_is_told_what_to_ask_for) {
+  if (geteuid() != 0) cr_skip_test("only root can act as another user");
+  const Arguments as_nobody = {"setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"};
+  if (read_file("/proc/sys/vm/unprivileged_userfaultfd") != "0\n" ||
+      run(concat(as_nobody, {"test", "-w", "/dev/userfaultfd"})).status == 0) {
+    cr_skip_test("this host lets every user have userfaultfd");
+  }
+  const ProcessOptions options{.directory = build_path("tools")};
+  const Outcome outcome = run(concat(as_nobody, {"./farheap", "doctor"}), options);
+  cr_expect_eq(outcome.status, 1);
+  expect_text(outcome.out, "FAIL  userfaultfd");
+  expect_text(outcome.out, "sysctl vm.unprivileged_userfaultfd=1");
+  expect_failure(run(concat(as_nobody, {"./farheap", "run", "echo", "ran"}), options), 125,
+                 "an administrator can");
+}
+
+}  // namespace farheap::testing

@@ -1,0 +1,24 @@
+test(
+  'top-screen',
+  executable(
+    'top_screen_test', 'top_screen_test.cpp',
+    link_with: cli_lib, dependencies: [criterion_dep, cli_deps], cpp_args: '-O0',
+  ),
+  suite: 'unit', timeout: 60,
+)
+test('manual', farheap_manual, args: ['check', pages_with_generated_parts], suite: 'unit', timeout: 60)
+
+if with_preload
+  cli_subjects = [
+    executable('holder', 'holder.c'),
+    executable('static-program', 'unpageable.c', link_args: '-static'),
+    executable('like-go', 'unpageable.c', c_args: '-DLIKE_GO'),
+    http_module, man_pages, bash_completion,
+  ]
+  cli_test = executable(
+    'cli_test', 'doctor_test.cpp', 'help_test.cpp', 'limits_test.cpp', 'run_test.cpp', 'watch_test.cpp',
+    link_with: cli_lib, dependencies: [criterion_dep, support_dep, cli_deps], cpp_args: '-O0',
+  )
+  test('cli', cli_test, args: ['--filter', '!(thrashing/*)'], depends: product + cli_subjects, suite: 'process', timeout: 600)
+  test('thrashing', cli_test, args: ['--filter', 'thrashing/*'], depends: product + cli_subjects, suite: 'long', timeout: 180)
+endif

@@ -1,0 +1,36 @@
+// A process's rates over an interval, and the short forms in which the commands show numbers.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "core/stats/snapshot.h"
+#include "tools/cli/command.h"
+
+namespace farheap::cli {
+
+struct Rates {
+  double faults = 0;  // Each of these three is for one second.
+  double fetched_bytes = 0;
+  double written_bytes = 0;
+  double stalled = 0;    // As a share of the interval. Several threads can take it past 1.
+  double pager_cpu = 0;  // In processors.
+  std::optional<double> prefetch_accuracy;
+  Duration p50{};  // Zero without faults.
+  Duration p99{};
+};
+
+// If `before` is of another pager, or empty, the interval is the pager's whole life.
+Rates rates_between(const Snapshot& before, const Snapshot& after);
+
+// At most five characters each. What is unknown is "-".
+std::string format_count(double count);
+std::string format_byte_rate(double bytes);
+std::string format_share(std::optional<double> share);
+std::string format_latency(Duration latency);
+
+// The value of --every, or `otherwise`.
+Result<Duration> interval_from(const Arguments& arguments, Duration otherwise);
+
+}  // namespace farheap::cli

@@ -1,0 +1,28 @@
+// From flags and variables to the environment in which a program runs under farheap.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/settings/settings.h"
+#include "tools/cli/command.h"
+
+namespace farheap::cli {
+
+// The flag for a setting, such as --key-file for FARHEAP_KEY_FILE.
+Option option_for(std::string_view variable);
+
+// Puts each setting given as a flag into this process's environment, over its variable, and parses that.
+Result<Settings> settings_from(const Arguments& arguments);
+
+// The flags of a command that only watches nodes.
+std::vector<Option> node_options();
+
+// Adds the library to LD_PRELOAD in this process's environment.
+Status preload_library();
+
+// Replaces this process. If it cannot, it says why and returns 126 or 127, as `env` does.
+int execute(const std::vector<std::string>& command);
+
+}  // namespace farheap::cli
