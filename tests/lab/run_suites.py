@@ -22,9 +22,11 @@ from pathlib import Path
 KNOWN_SUITES = {"unit", "process", "long", "guest", "guest-long", "tsan", "fuzz"}
 SKIP_STATUS = 77
 MAX_SHOWN_LINES = 150
+# Criterion's runner leaks a little itself, and a suppression would match every test's stack too. So a leak
+# does not end a process (exitcode=0), and the test fails unless Criterion made the allocation.
+OUR_LEAK = re.compile(r"^Direct leak .*\n.*\n +#1 (?!.*libcriterion)", re.M)
 ENVIRONMENT = {
-    "CRITERION_OUTPUTS": "tap:-",
-    "ASAN_OPTIONS": "abort_on_error=1",
+    "ASAN_OPTIONS": "abort_on_error=1:exitcode=0",
     "UBSAN_OPTIONS": "halt_on_error=1:abort_on_error=1:print_stacktrace=1",
     "TSAN_OPTIONS": "halt_on_error=1",
 }
@@ -84,10 +86,12 @@ def execute(test: Test, patience: float) -> tuple[int | None, str]:
     """The status, or None after a timeout, and the output. Leaves neither process nor file behind."""
     with tempfile.TemporaryDirectory(prefix="fh.") as scratch, tempfile.TemporaryFile("a+b") as output:
         os.chmod(scratch, 0o1777)  # Some tests change user.
+        tap = Path(scratch, "tap")
+        places = {"TMPDIR": scratch, "CRITERION_OUTPUTS": f"tap:{tap}"}
         process = subprocess.Popen(
             test.command,
             cwd=test.directory,
-            env=os.environ | ENVIRONMENT | {"TMPDIR": scratch} | test.environment,
+            env=os.environ | ENVIRONMENT | places | test.environment,
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
@@ -100,6 +104,7 @@ def execute(test: Test, patience: float) -> tuple[int | None, str]:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
+        output.write(tap.read_bytes() if tap.exists() else b"")
         output.seek(0)
         return status, output.read().decode(errors="replace")
 
@@ -115,7 +120,7 @@ def count_cases(test: Test, status: int | None, output: str) -> tuple[Tally, lis
     tally = Tally(len(cases) - failed - len(skips), failed, len(skips))
     if status == SKIP_STATUS:
         tally.skipped = max(tally.skipped, 1)
-    elif status != 0 or (not cases and "TAP version" in output):
+    elif status != 0 or OUR_LEAK.search(output) or (not cases and "TAP version" in output):
         tally.failed = max(tally.failed, 1)
     elif not cases:
         tally.passed = 1
@@ -130,7 +135,9 @@ def run_test(test: Test, patience: float) -> Tally:
         f"{'FAIL' if tally.failed else 'ok':4} {test.name:32} {time.monotonic() - start:6.1f} s  {tally}"
     ]
     if tally.failed or status == SKIP_STATUS:
-        details = [line for line in output.splitlines() if not line.startswith("ok ")][-MAX_SHOWN_LINES:]
+        details = [line for line in output.splitlines() if not line.startswith(("ok ", "#"))][
+            -MAX_SHOWN_LINES:
+        ]
         ending = "timed out" if status is None else f"status {status}"
         lines += [f"     | {line}" for line in [*details, f"{' '.join(test.command)}: {ending}"]]
     lines += [f"     skipped {line.removeprefix('ok ')}" for line in skips]

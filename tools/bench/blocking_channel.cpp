@@ -105,8 +105,9 @@ class BlockingChannel final : public Channel {
   std::size_t post(std::span<const Instruction> batch) override {
     std::size_t accepted = 0;
     for (const Instruction& instruction : batch) {
-      if (instruction.mark == Mark::kUrgent ? urgent_->post({&instruction, 1}) == 0 : !share_out(instruction))
-        break;
+      const bool urgent = instruction.mark == Mark::kUrgent;
+      const bool has_room = urgent ? urgent_->post({&instruction, 1}) == 1 : share_out(instruction);
+      if (!has_room) break;
       ++accepted;
     }
     return accepted;
@@ -140,7 +141,7 @@ class BlockingChannel final : public Channel {
 
   // A remote page always goes to the same worker, which keeps its reads behind its writes.
   bool share_out(const Instruction& instruction) {
-    if (pending_.size() == limits().max_in_flight) return false;
+    if (pending_.size() >= limits().max_in_flight) return false;
     Pending& whole = pending_.emplace_back();
     whole.tag = instruction.tag;
     for (const Segment& segment : instruction.segments) whole.pages_left += segment.bytes / kPageBytes;
