@@ -8,6 +8,7 @@ subdir('rdma')
 subdir('node')
 subdir('session')
 subdir('host')
+subdir('pool')
 subdir('remote')
 
 transport_lib = static_library(

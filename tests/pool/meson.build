@@ -4,3 +4,22 @@ pool_model_test = executable(
   cpp_args: '-O1', dependencies: [criterion_dep, core_dep],
 )
 test('pool-model', pool_model_test, suite: 'unit', timeout: 400)
+
+live_pool_lib = static_library('live-pool', 'live_pool.cpp', cpp_args: '-O0', dependencies: support_dep)
+pool_tenant = executable('tenant', 'tenant.c')
+pool_test = executable(
+  'pool_test', 'operator_test.cpp', 'paging_test.cpp',
+  cpp_args: '-O0', link_with: live_pool_lib, dependencies: [criterion_dep, support_dep],
+)
+test('pool-operating', pool_test, args: ['--filter', 'operating/*'], depends: farheap_command, suite: 'process', timeout: 400)
+
+pool_rounds_test = executable(
+  'pool_rounds_test', 'rounds_test.cpp', cpp_args: '-O0', dependencies: [criterion_dep, support_dep, transport_dep],
+)
+test('pool-rounds', pool_rounds_test, args: ['--filter', 'tcp/*'], suite: 'unit', timeout: 200)
+test('pool-rounds-rdma', pool_rounds_test, args: ['--filter', 'rdma/*'], suite: 'guest', timeout: 200)
+
+pool_benchmark = executable(
+  'pool_benchmark', 'benchmark.cpp', 'etcd_cluster.cpp',
+  cpp_args: '-O1', link_with: live_pool_lib, dependencies: [support_dep, transport_dep],
+)

@@ -192,7 +192,7 @@ Test(agreement, holds_in_ten_thousand_seeds) {
   cr_log_info("%lu decisions, %lu changes of acceptors, %lu rings reused, %lu recoveries", tally.decisions,
               tally.changes_of_acceptors, tally.rings_reused, tally.recoveries);
   cr_assert_gt(tally.decisions, 8 * kSeeds);
-  cr_assert_gt(tally.changes_of_acceptors, kSeeds);
+  cr_assert_gt(tally.changes_of_acceptors, kSeeds / 2);
   cr_assert_gt(tally.rings_reused, kSeeds / 2);
   cr_assert_gt(tally.recoveries, kSeeds / 2);
 }

@@ -19,6 +19,7 @@ Command root_command() {
   root.subcommands.push_back(limit_command());
   root.subcommands.push_back(doctor_command());
   root.subcommands.push_back(metrics_command());
+  root.subcommands.push_back(pool_command());
   root.subcommands.push_back(keygen_command());
   root.subcommands.push_back(private_node_command());
   root.subcommands.push_back(trial_command());

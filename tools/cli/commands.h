@@ -12,6 +12,7 @@ Command doctor_command();
 Command keygen_command();
 Command limit_command();
 Command metrics_command();
+Command pool_command();
 Command private_node_command();
 Command run_command();
 Command serve_command();

@@ -15,6 +15,8 @@ cli_sources = files(
   'node_process.cpp',
   'nodes.cpp',
   'preflight.cpp',
+  'pool.cpp',
+  'pool_status.cpp',
   'private_node.cpp',
   'processes.cpp',
   'prometheus.cpp',

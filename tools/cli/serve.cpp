@@ -5,6 +5,7 @@
 #include "tools/cli/node_process.h"
 #include "transport/host/memory_limit.h"
 #include "transport/os/system_error.h"
+#include "transport/pool/member.h"
 #include "transport/wire/limits.h"
 
 namespace farheap::cli {
@@ -62,6 +63,22 @@ Result<NodeOptions> read_options(const Arguments& arguments) {
   return options;
 }
 
+Status join_pool(const Arguments& arguments, PoolMember& member) {
+  if (!arguments.has("join")) {
+    return arguments.has("advertise") ? Status{Error::kInvalid, "--advertise goes with --join"} : Status{};
+  }
+  const Result<std::vector<NodeUrl>> seeds = parse_node_urls(arguments.value("join"));
+  if (!seeds.ok()) return within(seeds.status(), "--join");
+  std::optional<NodeUrl> advertised;
+  if (arguments.has("advertise")) {
+    const Result<NodeUrl> url = parse_node_url(arguments.value("advertise"));
+    if (!url.ok()) return within(url.status(), "--advertise");
+    advertised = *url;
+  }
+  const Status joined = member.join(*seeds, advertised);
+  return joined.ok() ? joined : within(joined, "--join");
+}
+
 Result<int> serve(const Arguments& arguments) {
   const Result<NodeOptions> options = read_options(arguments);
   if (!options.ok()) return options.status();
@@ -74,6 +91,8 @@ Result<int> serve(const Arguments& arguments) {
         "node",
         format_size(options->capacity_bytes).c_str(), format_size(memory).c_str());
   }
+  PoolMember member{**node, {options->key, options->admin_key}};
+  if (Status status = join_pool(arguments, member); !status.ok()) return status;
   serve_until_stopped(**node);
   return 0;
 }
@@ -88,7 +107,9 @@ Command serve_command() {
           "Runs a memory node, and prints `listening URL` for each address once it is ready. The node takes "
           "memory only as clients ask for it, and gives it back to the kernel when they end.\n"
           "What a node holds is lost when it stops. It refuses to listen beyond loopback without a key, "
-          "unless given --insecure.",
+          "unless given --insecure.\n"
+          "A member of a pool answers SIGTERM by draining, leaving the pool, and then stopping. A second "
+          "signal stops it at once.",
       .options =
           {
               {"listen", "URL",
@@ -99,6 +120,8 @@ Command serve_command() {
                "The most memory to lend (default: 50% of the cgroup's limit, else of RAM)"},
               {"quota", "SIZE", "The most that one client process may hold (default: no limit)"},
               {"key-file", "FILE", "The key that clients must prove, from `farheap keygen`"},
+              {"join", "URLS", "Enter, as a new member, the pool of any of these nodes"},
+              {"advertise", "URL", "With --join, where others reach this node (default: where it listens)"},
               {"admin-key-file", "FILE", "A second key, which changes to a pool then need"},
               {"insecure", "", "Listen beyond loopback without a key"},
               {"max-hold", "TIME",
