@@ -13,7 +13,7 @@ Result<RemoteArea> ClientSession::grant_slab(std::uint64_t bytes, Instant deadli
   return admit(*granted, std::move(file), false);
 }
 
-Result<Region> ClientSession::open_region(const RegionRequest& request, Instant deadline) {
+Result<OpenedRegion> ClientSession::open_region(const RegionRequest& request, Instant deadline) {
   wire::OpenRegion message{.region = request};
   // One byte too many is enough for the node to refuse it, and keeps the frame in bounds.
   message.region.name = request.name.substr(0, kMaxNameBytes + 1);
@@ -22,7 +22,7 @@ Result<Region> ClientSession::open_region(const RegionRequest& request, Instant 
   if (!granted.ok()) return granted.status();
   const Result<RemoteArea> area = admit(*granted, std::move(file), true);
   if (!area.ok()) return area.status();
-  return Region{.area = *area, .atomics = granted->atomics, .created = granted->created};
+  return OpenedRegion{.area = *area, .atomics = granted->atomics, .created = granted->created};
 }
 
 Status ClientSession::remove_region(std::string_view name, Instant deadline) {

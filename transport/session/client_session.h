@@ -37,7 +37,7 @@ class ClientSession final : public Session {
   void forget() override;
 
   Result<RemoteArea> grant_slab(std::uint64_t bytes, Instant deadline) override;
-  Result<Region> open_region(const RegionRequest& request, Instant deadline) override;
+  Result<OpenedRegion> open_region(const RegionRequest& request, Instant deadline) override;
   Status remove_region(std::string_view name, Instant deadline) override;
   void release(const RemoteArea& area) override;
   Result<std::vector<std::uint64_t>> unshared_slabs(Instant deadline) override;

@@ -37,7 +37,7 @@ struct SessionOptions {
   const Verbs* verbs = nullptr;       // Null for libibverbs.
 };
 
-struct Region {
+struct OpenedRegion {
   RemoteArea area;
   AtomicRoute atomics = AtomicRoute::kCpu;
   bool created = false;
@@ -94,7 +94,7 @@ class Session {
   virtual Status goodbye(Instant deadline) = 0;
 
   // Opening a region again gives the same id, and takes a `release` of its own.
-  virtual Result<Region> open_region(const RegionRequest& request, Instant deadline) = 0;
+  virtual Result<OpenedRegion> open_region(const RegionRequest& request, Instant deadline) = 0;
   // Removes the name. Those that have the region open keep it.
   virtual Status remove_region(std::string_view name, Instant deadline) = 0;
 

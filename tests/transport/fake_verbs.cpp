@@ -1,0 +1,268 @@
+#include "tests/transport/fake_verbs.h"
+
+#include <arpa/inet.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include <array>
+#include <utility>
+
+#include "core/base/units.h"
+#include "tests/transport/fake_device.h"
+
+namespace farheap::testing::fake {
+namespace {
+
+constexpr std::uint32_t kUsableGid = 3;
+constexpr int kMaxReads = 8;
+constexpr std::size_t kMemlockBytes = 8 * kMiB;
+
+std::array<ibv_device, 2> devices{};
+
+int& children_of(ibv_context* context) { return static_cast<Context*>(context)->children; }
+int& children_of(ibv_pd* domain) { return static_cast<Domain*>(domain)->children; }
+
+ibv_device** get_device_list(int* count) {
+  *count = devices.size();
+  return new ibv_device*[3]{devices.data(), &devices[1], nullptr};
+}
+
+void free_device_list(ibv_device** list) { delete[] list; }
+
+ibv_context* open_device(ibv_device* device) {
+  auto* const context = new Context{};
+  context->device = device;
+  context->owner = ::getpid();
+  context->ops.post_send = post_send;
+  context->ops.poll_cq = poll_cq;
+  context->ops.req_notify_cq = req_notify_cq;
+  return context;
+}
+
+int close_device(ibv_context* context) {
+  const auto lock = enter(context);
+  require(children_of(context) == 0, "a device was closed with objects left");
+  delete static_cast<Context*>(context);
+  return 0;
+}
+
+int query_device(ibv_context* /*context*/, ibv_device_attr* attributes) {
+  *attributes = {.max_qp_wr = 128,
+                 .max_sge = 30,
+                 .max_sge_rd = 12,
+                 .max_cqe = 4096,
+                 .max_qp_rd_atom = kMaxReads,
+                 .max_qp_init_rd_atom = 16,
+                 .atomic_cap = IBV_ATOMIC_HCA};
+  return 0;
+}
+
+int query_port(ibv_context* /*context*/, std::uint8_t /*port*/, ibv_port_attr* attributes) {
+  *attributes = {.state = IBV_PORT_ACTIVE,
+                 .max_mtu = IBV_MTU_4096,
+                 .active_mtu = IBV_MTU_1024,
+                 .max_msg_sz = kGiB,
+                 .link_layer = IBV_LINK_LAYER_ETHERNET};
+  return 0;
+}
+
+ssize_t query_gid_table(ibv_context* context, ibv_gid_entry* table, std::size_t /*room*/,
+                        std::uint32_t /*flags*/, std::size_t /*entry_bytes*/) {
+  const char* const address = context->device == &devices[1] ? "::ffff:127.0.0.1" : "::ffff:192.0.2.7";
+  for (std::uint32_t index = 0; index <= kUsableGid; ++index) {
+    table[index] = {.gid_index = index,
+                    .port_num = 1,
+                    .gid_type = index % 2 == 0 ? IBV_GID_TYPE_ROCE_V1 : IBV_GID_TYPE_ROCE_V2};
+    ::inet_pton(AF_INET6, index < 2 ? "fe80::1" : address, table[index].gid.raw);
+  }
+  return kUsableGid + 1;
+}
+
+ibv_pd* alloc_pd(ibv_context* context) {
+  const auto lock = enter(context);
+  ++children_of(context);
+  return new Domain{{.context = context}};
+}
+
+int dealloc_pd(ibv_pd* domain) {
+  const auto lock = enter(domain->context);
+  require(children_of(domain) == 0, "a protection domain was freed while in use");
+  --children_of(domain->context);
+  delete static_cast<Domain*>(domain);
+  return 0;
+}
+
+std::size_t locked_by_client(std::size_t bytes, int access) {
+  return access == IBV_ACCESS_LOCAL_WRITE ? bytes : 0;
+}
+
+ibv_mr* reg_mr(ibv_pd* domain, void* start, std::size_t bytes, int access) {
+  const auto lock = enter(domain->context);
+  require((access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)) == 0 ||
+              (access & IBV_ACCESS_LOCAL_WRITE) != 0,
+          "remote writes need local write access");
+  if (fabric().client_locked_bytes + locked_by_client(bytes, access) > kMemlockBytes) {
+    errno = ENOMEM;
+    return nullptr;
+  }
+  fabric().client_locked_bytes += locked_by_client(bytes, access);
+  ++children_of(domain);
+  const std::uint32_t key = ++fabric().last_number;
+  return fabric().regions[key] = new Region{{.context = domain->context,
+                                             .pd = domain,
+                                             .addr = start,
+                                             .length = bytes,
+                                             .lkey = key,
+                                             .rkey = key},
+                                            access};
+}
+
+int dereg_mr(ibv_mr* region) {
+  const auto lock = enter(region->context);
+  fabric().client_locked_bytes -= locked_by_client(region->length, static_cast<Region*>(region)->access);
+  --children_of(region->pd);
+  fabric().regions.erase(region->lkey);
+  delete static_cast<Region*>(region);
+  return 0;
+}
+
+ibv_comp_channel* create_comp_channel(ibv_context* context) {
+  const auto lock = enter(context);
+  ++children_of(context);
+  return new EventChannel{{.context = context, .fd = ::eventfd(0, EFD_CLOEXEC | EFD_SEMAPHORE)}};
+}
+
+int destroy_comp_channel(ibv_comp_channel* channel) {
+  const auto lock = enter(channel->context);
+  require(channel->refcnt == 0, "a completion channel was destroyed while in use");
+  --children_of(channel->context);
+  ::close(channel->fd);
+  delete static_cast<EventChannel*>(channel);
+  return 0;
+}
+
+ibv_cq* create_cq(ibv_context* context, int entries, void* /*user*/, ibv_comp_channel* channel,
+                  int /*vector*/) {
+  const auto lock = enter(context);
+  ++children_of(context);
+  if (channel != nullptr) ++channel->refcnt;
+  return new CompletionQueue{{.context = context, .channel = channel, .cqe = entries}};
+}
+
+int destroy_cq(ibv_cq* queue) {
+  const auto lock = enter(queue->context);
+  auto* const whole = static_cast<CompletionQueue*>(queue);
+  require(whole->users == 0, "a completion queue was destroyed while in use");
+  require(whole->unacknowledged == 0, "destroying a completion queue with unacknowledged events hangs");
+  if (queue->channel != nullptr) --queue->channel->refcnt;
+  --children_of(queue->context);
+  delete whole;
+  return 0;
+}
+
+int get_cq_event(ibv_comp_channel* channel, ibv_cq** queue, void** /*user*/) {
+  eventfd_t one = 0;
+  if (::eventfd_read(channel->fd, &one) != 0) return -1;
+  const auto lock = enter(channel->context);
+  auto& events = static_cast<EventChannel*>(channel)->events;
+  ++events.front()->unacknowledged;
+  *queue = events.front();
+  events.pop_front();
+  return 0;
+}
+
+void ack_cq_events(ibv_cq* queue, unsigned count) {
+  const auto lock = enter(queue->context);
+  static_cast<CompletionQueue*>(queue)->unacknowledged -= count;
+}
+
+ibv_qp* create_qp(ibv_pd* domain, ibv_qp_init_attr* wanted) {
+  const auto lock = enter(domain->context);
+  ibv_device_attr limits{};
+  query_device(domain->context, &limits);
+  require(std::cmp_less_equal(wanted->cap.max_send_wr, limits.max_qp_wr) &&
+              std::cmp_less_equal(wanted->cap.max_send_sge, limits.max_sge_rd),
+          "a queue pair beyond the device's limits");
+  ++children_of(domain);
+  ++static_cast<CompletionQueue*>(wanted->send_cq)->users;
+  const std::uint32_t number = ++fabric().last_number;
+  return fabric().queue_pairs[number] = new QueuePair{{.context = domain->context,
+                                                       .pd = domain,
+                                                       .send_cq = wanted->send_cq,
+                                                       .qp_num = number,
+                                                       .state = IBV_QPS_RESET},
+                                                      wanted->cap};
+}
+
+int modify_qp(ibv_qp* queue, ibv_qp_attr* change, int mask) {
+  const auto lock = enter(queue->context);
+  auto& pair = *static_cast<QueuePair*>(queue);
+  require(change->qp_state == queue->state + 1, "a queue pair skipped a state");
+  queue->state = change->qp_state;
+  int needed = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
+  if (change->qp_state == IBV_QPS_INIT) {
+    pair.access = change->qp_access_flags;
+  } else if (change->qp_state == IBV_QPS_RTR) {
+    needed = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
+             IBV_QP_MIN_RNR_TIMER;
+    require(queue->context->device == &devices[1] && change->ah_attr.is_global == 1 &&
+                change->ah_attr.grh.sgid_index == kUsableGid,
+            "the path does not start from the RoCE v2 address");
+    require(change->path_mtu <= IBV_MTU_1024, "the path's MTU is above the port's");
+    require(change->max_dest_rd_atomic <= kMaxReads, "the responder promises more reads than it has");
+    pair.receiving = *change;
+  } else {
+    needed = IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC;
+    require(change->retry_cnt < 7 && change->timeout != 0, "a dead peer would never be reported");
+    pair.sending = *change;
+  }
+  return require(mask == (needed | IBV_QP_STATE), "the wrong attributes for a change of state") ? 0 : EINVAL;
+}
+
+int destroy_qp(ibv_qp* queue) {
+  const auto lock = enter(queue->context);
+  --children_of(queue->pd);
+  --static_cast<CompletionQueue*>(queue->send_cq)->users;
+  fabric().queue_pairs.erase(queue->qp_num);
+  delete static_cast<QueuePair*>(queue);
+  return 0;
+}
+
+}  // namespace
+
+Fabric& fabric() {
+  static Fabric the_fabric;
+  return the_fabric;
+}
+
+bool require(bool condition, const char* rule) {
+  if (!condition) fabric().violations.emplace_back(rule);
+  return condition;
+}
+
+std::unique_lock<std::mutex> enter(ibv_context* context) {
+  std::unique_lock lock{fabric().mutex};
+  require(static_cast<Context*>(context)->owner == ::getpid(), "a fork child used its parent's object");
+  return lock;
+}
+
+}  // namespace farheap::testing::fake
+
+namespace farheap::testing {
+
+const Verbs* fake_verbs() {
+  using namespace fake;
+  static constexpr Verbs kVerbs{get_device_list,      free_device_list, open_device,     close_device,
+                                query_device,         query_port,       query_gid_table, alloc_pd,
+                                dealloc_pd,           reg_mr,           dereg_mr,        create_comp_channel,
+                                destroy_comp_channel, create_cq,        destroy_cq,      get_cq_event,
+                                ack_cq_events,        create_qp,        modify_qp,       destroy_qp};
+  return &kVerbs;
+}
+
+std::vector<std::string> take_fake_violations() {
+  const std::lock_guard lock{fake::fabric().mutex};
+  return std::exchange(fake::fabric().violations, {});
+}
+
+}  // namespace farheap::testing
