@@ -48,6 +48,9 @@ Store::Store(const StoreOptions& options, NodeControl& control, RemoteCounters& 
   take_events();
 }
 
+// The channels go before the buffers that they have borrowed.
+Store::~Store() { nodes_.all().clear(); }
+
 std::size_t Store::allocate(std::span<Slot> slots) {
   if (!slabs_.has_free(slots.size())) {
     // `room` must be right at once. If more is coming, waiting for it keeps the batch in one piece.

@@ -15,6 +15,7 @@ namespace farheap {
 class Store final : public PageStore {
  public:
   Store(const StoreOptions& options, NodeControl& control, RemoteCounters& counters);
+  ~Store() override;
 
   std::size_t allocate(std::span<Slot> slots) override;
   Room room() const override { return supply_.room(); }

@@ -73,6 +73,7 @@ Instant Supply::review(Instant now) {
   next_review_at_allocated_ = allocated_ + reserve_slots() / kReviewsPerReserve;
   slabs_.reconsider();
   const Search result = search(now);
+  if (result == Search::kDone) return_empty_slabs();
   searching_ = result == Search::kUnderWay;
   if (!searching_) scarce_ = result == Search::kFailed;
   return judge_shortage(result, now);
