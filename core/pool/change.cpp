@@ -53,11 +53,13 @@ Status apply_change(Membership& pool, const Change& change) {
   return {};
 }
 
-// The member best fit to become an acceptor: on a host that has none yet, if there is such.
-const Member* best_spare(const Membership& pool) {
+// The member best fit to become an acceptor: on a host that has none yet, if there is such. It must have
+// been heard, or a node that joins under a wrong address could cost the pool its majority.
+const Member* best_spare(const Membership& pool, const std::vector<MemberId>& heard) {
   const Member* best = nullptr;
   for (const Member& member : pool.members) {
-    if (!can_vote(member) || pool.is_acceptor(member.id)) continue;
+    if (!can_vote(member) || pool.is_acceptor(member.id) || std::ranges::count(heard, member.id) == 0)
+      continue;
     const auto shares_host = [&](MemberId id) { return pool.find(id)->host == member.host; };
     if (std::ranges::none_of(pool.acceptors, shares_host)) return &member;
     if (best == nullptr) best = &member;
@@ -67,11 +69,11 @@ const Member* best_spare(const Membership& pool) {
 
 // Any choice is safe, since each slot has its own voters. This one keeps a live majority, keeps the order
 // of succession, and lets a draining member stop without weakening the rest.
-void choose_acceptors(Membership& pool) {
+void choose_acceptors(Membership& pool, const std::vector<MemberId>& heard) {
   const std::vector<MemberId> former = pool.acceptors;
   std::erase_if(pool.acceptors, [&](MemberId id) { return !can_vote(*pool.find(id)); });
   while (pool.acceptors.size() < pool.acceptors_wanted) {
-    const Member* spare = best_spare(pool);
+    const Member* spare = best_spare(pool, heard);
     if (spare == nullptr) break;
     pool.acceptors.push_back(spare->id);
   }
@@ -85,9 +87,9 @@ void choose_acceptors(Membership& pool) {
       pool.acceptors.push_back(id);
     }
   }
-  // When all who are left are draining, one of them keeps the log.
+  // When nobody is fit, whoever is left keeps the log.
   for (const Member& member : pool.members) {
-    if (pool.acceptors.empty() && member.state == MemberState::kDraining && !member.dead) {
+    if (pool.acceptors.empty() && member.state != MemberState::kRemoved && !member.dead) {
       pool.acceptors.push_back(member.id);
     }
   }
@@ -95,7 +97,7 @@ void choose_acceptors(Membership& pool) {
 
 }  // namespace
 
-Result<Membership> found_pool(std::uint64_t pool_id, std::vector<Member> founders) {
+Result<Membership> found_pool(std::uint64_t pool_id, const std::vector<Member>& founders) {
   if (founders.size() != 3 && founders.size() != 5) {
     return Status{
         Error::kInvalid,
@@ -128,12 +130,14 @@ Result<Membership> next_version(const Membership& current, const Change& change,
   Membership next = current;
   next.version = current.version + 1;
   next.voters = current.acceptors;
+  std::vector<MemberId> heard;
   for (std::size_t index = 0; index < health.size(); ++index) {
+    if (health[index] == Health::kAlive) heard.push_back(next.members[index].id);
     if (health[index] != Health::kUnknown) next.members[index].dead = health[index] == Health::kSilent;
   }
   std::erase_if(next.members, [](const Member& member) { return member.state == MemberState::kRemoved; });
   if (Status status = apply_change(next, change); !status.ok()) return status;
-  choose_acceptors(next);
+  choose_acceptors(next, heard);
   if (next.acceptors.empty()) {
     return Status{Error::kInvalid,
                   "that would leave the pool with no live member; to end the pool, stop its last node"};

@@ -25,7 +25,7 @@ struct Change {
 enum class Health : std::uint8_t { kUnknown, kAlive, kSilent };
 
 // The first version of a pool, with all of `founders` as acceptors.
-Result<Membership> found_pool(std::uint64_t pool_id, std::vector<Member> founders);
+Result<Membership> found_pool(std::uint64_t pool_id, const std::vector<Member>& founders);
 
 // `health` is the proposer's opinion of each of `current.members`.
 Result<Membership> next_version(const Membership& current, const Change& change,

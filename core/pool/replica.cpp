@@ -101,11 +101,9 @@ bool Replica::start_next_decision(Instant now) {
     propose(std::move(*next), now);
     return true;
   }
-  if (needs_refresh() && acceptors_heard() >= majority_of(known_.acceptors.size())) {
-    if (Result<Membership> next = next_version(known_, {}, health()); next.ok()) {
-      propose(std::move(*next), now);
-      return true;
-    }
+  if (std::optional<Membership> next = due_refresh()) {
+    propose(std::move(*next), now);
+    return true;
   }
   proposer_.advance();  // Brings the slower acceptors up to the last decision.
   return false;
@@ -172,13 +170,14 @@ std::vector<Health> Replica::health() const {
   return all;
 }
 
-bool Replica::needs_refresh() const {
-  return slot_may_be_open_ || !known_.settled() ||
-         std::ranges::any_of(known_.members, [&](const Member& member) {
-           const Health health = member.id == self_ ? Health::kAlive : host_.health_of(member.id);
-           return member.state == MemberState::kRemoved ||
-                  health == (member.dead ? Health::kAlive : Health::kSilent);
-         });
+// The next version, if there is cause for one though nobody has asked.
+std::optional<Membership> Replica::due_refresh() const {
+  if (acceptors_heard() < majority_of(known_.acceptors.size())) return std::nullopt;
+  Result<Membership> next = next_version(known_, {}, health());
+  if (!next.ok()) return std::nullopt;
+  const bool differs = next->members != known_.members || !next->settled();
+  if (differs || slot_may_be_open_ || !known_.settled()) return std::move(*next);
+  return std::nullopt;
 }
 
 std::size_t Replica::acceptors_heard() const {

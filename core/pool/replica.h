@@ -63,7 +63,7 @@ class Replica {
   void back_off(Instant now);
 
   std::vector<Health> health() const;
-  bool needs_refresh() const;
+  std::optional<Membership> due_refresh() const;
   std::size_t acceptors_heard() const;
   void refuse_hopeless_requests(Instant now);
   void answer_first(Status status);

@@ -48,7 +48,9 @@ Test(membership, founding_needs_three_or_five_distinct_nodes_on_one_network_tran
 Test(membership, a_dead_acceptor_is_kept_until_a_spare_can_replace_it) {
   const Membership bereaved = *after(three(), {}, 1);
   cr_assert(acceptors(bereaved) == "231");
-  const Membership replaced = *after(bereaved, {kJoin, node(4)}, 1);
+  const Membership joined = *after(bereaved, {kJoin, node(4)}, 1);
+  cr_assert(acceptors(joined) == "231", "a joiner gets no vote until it has been heard");
+  const Membership replaced = *after(joined, {}, 1);
   cr_assert(acceptors(replaced) == "234");
   cr_assert_not(replaced.settled());
   cr_assert_not(after(replaced, {})->find(MemberId{1})->dead, "it was heard again");

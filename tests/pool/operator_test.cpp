@@ -37,6 +37,7 @@ Test(operating, dead_acceptors_are_replaced_until_no_founder_is_left) {
     pool.kill(founder);
     cr_assert(eventually([&] { return pool.field(founder, "state", spare) == "dead"; }));
     cr_assert(eventually([&] { return pool.field(spare, "role", spare) != "member"; }));
+    assert_refused(pool.run({"drain", pool[founder].url()}, spare), "only a running node");
     succeeded(pool.run({"remove", pool[founder].url()}, spare));
     cr_assert(pool.field(founder, "state", spare) == "absent");
   }
@@ -56,6 +57,16 @@ Test(operating, a_restarted_node_enters_as_a_new_member_and_only_by_joining) {
   cr_assert(eventually([&] { return pool.field(3, "state", 1) == "active"; }));
   cr_assert(pool.field(3, "id", 1) != former_id);
   cr_assert_eq(pool.status(1).size("members"), 3);
+}
+
+Test(operating, a_node_that_joins_under_a_wrong_address_gets_no_vote) {
+  LivePool pool;
+  succeeded(pool.run({"remove", pool[0].url()}, 2));
+  succeeded(pool.run({"remove", pool[1].url()}, 2));
+  pool.kill(0);
+  const NodeProcess lost{{.arguments = {"--join", pool[2].url(), "--advertise", pool[0].url()}}};
+  cr_assert(eventually([&] { return pool.field(0, "state", 2) == "dead"; }));
+  succeeded(pool.run({"remove", pool[0].url()}, 2));
 }
 
 Test(operating, a_stopped_leader_is_succeeded_and_later_taken_back) {

@@ -65,7 +65,7 @@ class Leader final : public AcceptorLinks {
       : pool_(pool), proposer_(pool.known.acceptors[seat], *this) {
     for (const Member& member : pool.known.members) {
       Session& session = *sessions_.emplace_back(value_of(connect_to_member(member, keys)));
-      const Region log = value_of(
+      const OpenedRegion log = value_of(
           session.open_region({.name = kLogRegionName, .read_only = read_only}, deadline_in(kPatience)));
       links[member.id] = value_of(
           AcceptorLink::create(value_of(session.open_channel(deadline_in(kPatience))), log.area, seat));

@@ -87,6 +87,11 @@ Result<int> drain(const Arguments& arguments) {
     return 0;
   }
 
+  if (const Result<Session*> session = admin.session_with(member); !session.ok()) {
+    return Status{session.status().error(),
+                  session.status().message() +
+                      "; only a running node can be drained, and `farheap pool remove` forgets a dead one"};
+  }
   if (Status status = admin.change({Change::Kind::kDrain, member}); !status.ok()) return status;
   const Status drained = watch_drain(admin, member, *patience);
   if (drained.ok()) {

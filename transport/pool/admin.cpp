@@ -112,7 +112,7 @@ Result<PoolAdmin> PoolAdmin::found(const std::vector<NodeUrl>& urls, const PoolK
     founders.push_back(as_member(url, (*session)->node()));
     sessions.push_back(std::move(*session));
   }
-  Result<Membership> first = found_pool(random_value<std::uint64_t>() | 1, std::move(founders));
+  Result<Membership> first = found_pool(random_value<std::uint64_t>() | 1, founders);
   if (!first.ok()) return first.status();
   for (const std::unique_ptr<Session>& session : sessions) {
     if (const Result<std::string> reply = ask(*session, Introduction{*first}); !reply.ok())

@@ -42,7 +42,7 @@ Result<std::unique_ptr<AcceptorLink>> open_log(Session& session, std::optional<s
       return Status{Error::kMalformed, to_string(session.url()) + " lent no lane of its log"};
     lane = static_cast<std::uint8_t>(reply->front());
   }
-  const Result<Region> log =
+  const Result<OpenedRegion> log =
       session.open_region({.name = kLogRegionName, .read_only = !lane}, deadline_in(kMemberTimeout));
   if (!log.ok()) return log.status();
   Result<std::unique_ptr<Channel>> channel = session.open_channel(deadline_in(kMemberTimeout));

@@ -3,12 +3,18 @@
 #include <algorithm>
 #include <utility>
 
+#include "transport/os/socket.h"
 #include "transport/pool/admin.h"
 
 namespace farheap {
 namespace {
 
 bool is_wildcard(const std::string& host) { return host.empty() || host == "0.0.0.0" || host == "::"; }
+
+bool is_loopback(const NodeUrl& url) {
+  const Result<std::vector<SocketAddress>> addresses = resolve(url);
+  return addresses.ok() && addresses->front().is_loopback();
+}
 
 }  // namespace
 
@@ -21,7 +27,12 @@ Result<NodeUrl> PoolMember::own_url(const Membership& pool) const {
   const NodeUrl& model = pool.members.front().url;
   for (NodeUrl url : node_.urls()) {
     if (url.scheme != model.scheme) continue;
-    if (is_wildcard(url.host)) url.host = node_.stats().host;
+    if (is_wildcard(url.host)) {
+      url.host = node_.stats().host;
+    } else if (is_loopback(url) && !is_loopback(model)) {
+      return Status{Error::kInvalid, "the pool's members cannot reach " + to_string(url) +
+                                         "; give a --listen address that they can"};
+    }
     return url;
   }
   return Status{Error::kInvalid,
@@ -40,9 +51,9 @@ Status PoolMember::join(const std::vector<NodeUrl>& seeds, const std::optional<N
     return {Error::kInvalid, "--join names only this node; name a running member of the pool"};
   Result<PoolAdmin> admin = PoolAdmin::connect(others, keys_);
   if (!admin.ok()) return admin.status();
-  const Result<NodeUrl> listening = own_url(admin->known());
-  if (!listening.ok()) return listening.status();
-  const Member self = as_member(advertised.value_or(*listening), node_.stats());
+  const Result<NodeUrl> url = advertised ? *advertised : own_url(admin->known());
+  if (!url.ok()) return url.status();
+  const Member self = as_member(*url, node_.stats());
   if (Status status = admin->decide({Change::Kind::kJoin, self}); !status.ok()) return status;
   return enter(admin->known());
 }
