@@ -4,7 +4,7 @@ project(
   meson_version: '>=1.0',
   default_options: [
     'cpp_std=c++20', 'c_std=gnu11', 'buildtype=debugoptimized', 'warning_level=2', 'werror=true',
-    'libdir=lib',
+    'libdir=lib', 'pkgconfig.relocatable=true',
   ],
 )
 

@@ -6,3 +6,4 @@ if get_option('tests') and with_preload
   subdir('bench')
 endif
 subdir('manual')
+subdir('examples')

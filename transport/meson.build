@@ -16,3 +16,5 @@ transport_lib = static_library(
   dependencies: core_dep, cpp_args: guest_args, pic: true, gnu_symbol_visibility: 'hidden',
 )
 transport_dep = declare_dependency(link_with: transport_lib, dependencies: [core_dep, threads_dep])
+
+subdir('api')
