@@ -1,4 +1,5 @@
 subdir('cli')
+subdir('examples')
 # Built here, so that it finds the library at ../preload in a build tree.
 farheap_command = executable('farheap', 'cli/main.cpp', link_with: cli_lib, dependencies: cli_deps, install: true)
 
@@ -6,4 +7,3 @@ if get_option('tests') and with_preload
   subdir('bench')
 endif
 subdir('manual')
-subdir('examples')

@@ -11,6 +11,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+import api
 import papers
 import speed
 from launch import BUILD, Plan
@@ -25,6 +26,8 @@ PARTS: dict[str, tuple[Callable[[Plan], list[Table]], str]] = {
     "slowdown": (speed.slowdown, "time against the local share, also drawn as slowdown.svg"),
     "data-path": (papers.data_path, "the asynchronous data path against one blocking request per thread"),
     "completions": (papers.completions, "calibrated completions against three other policies"),
+    "instructions": (api.instructions, "direct instructions against a plain socket and memcpy"),
+    "hints": (api.hints, "random lookups with and without prefetch hints"),
 }
 
 

@@ -75,14 +75,22 @@ def listening(command: list[str]) -> Iterator[str]:
 
 
 @contextlib.contextmanager
+def node(over: str) -> Iterator[str]:
+    """Runs a node on "shm" or "tcp", and yields its URL."""
+    with tempfile.TemporaryDirectory() as directory:
+        address = f"shm://{directory}/node" if over == "shm" else "tcp://127.0.0.1:0"
+        with listening([FARHEAP, "serve", "--listen", address, "--capacity", "12G"]) as url:
+            yield url
+
+
+@contextlib.contextmanager
 def under_farheap(
     over: str, local_mib: int, delay_us: int = 0, library: Path = LIBRARY
 ) -> Iterator[FarMemory]:
     """With a node of its own, and otherwise the default settings."""
     with contextlib.ExitStack() as stack:
         directory = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        address = f"shm://{directory}/node" if over == "shm" else "tcp://127.0.0.1:0"
-        url = stack.enter_context(listening([FARHEAP, "serve", "--listen", address, "--capacity", "12G"]))
+        url = stack.enter_context(node(over))
         if delay_us:
             url = stack.enter_context(listening([str(BUILD / "tools/bench/delay-proxy"), url, str(delay_us)]))
         report = directory / "report"
