@@ -52,6 +52,7 @@ class Evictor {
 
   // The frames that trays hold.
   std::uint64_t buffer_pages() const { return buffer_pages_; }
+  bool is_writing() const { return idle_.size() + (open_ != nullptr ? 1 : 0) < kMaxTrays; }
   bool is_idle() const { return idle_.size() == kMaxTrays; }
 
  private:

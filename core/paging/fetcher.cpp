@@ -101,11 +101,13 @@ void Fetcher::Batch::work() {
 }
 
 bool Fetcher::reap() {
-  return 0 < std::erase_if(installing_, [this](Batch* batch) {
+  if (installing_.empty()) return false;
+  const bool short_of_slots = state_.out_of_slots || state_.store.is_scarce();
+  return 0 < std::erase_if(installing_, [&](Batch* batch) {
            if (!batch->done()) return false;
            for (const Page page : batch->targets) {
              PageEntry& entry = state_.table.at(page);
-             if (state_.out_of_slots) state_.release_slot(entry);
+             if (short_of_slots) state_.release_slot(entry);
              state_.replacement.admit(page, entry, entry.queue);
            }
            retire(*batch);

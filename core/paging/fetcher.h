@@ -38,7 +38,6 @@ class Fetcher {
   bool reap();
 
   std::uint64_t arriving_pages() const { return arriving_pages_; }
-  bool is_installing() const { return !installing_.empty(); }
   bool touches(PageRange range) const;
   // The frames that have ever been used.
   std::uint64_t buffer_pages() const { return buffer_pages_; }

@@ -45,6 +45,9 @@ class Pager {
   // No page is in transit.
   bool is_idle() const { return evictor_.is_idle() && fetcher_.arriving_pages() == 0; }
 
+  // No transfer or job is under way, so a step would find nothing new.
+  bool is_quiet() const { return !evictor_.is_writing() && fetcher_.arriving_pages() == 0; }
+
   // The address space, which must be settled where it changes. The caller changes the real mapping
   // between the same two steps.
   void map(Region region);

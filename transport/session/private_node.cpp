@@ -88,12 +88,12 @@ bool adopts_orphans() {
 
 int start_go_between(Launch& launch) {
   // None of the program's handlers may run in the other two.
-  sigset_t all{};
-  sigset_t before{};
-  ::sigfillset(&all);
-  ::pthread_sigmask(SIG_SETMASK, &all, &before);
+  // Not by pthread_sigmask, which would unblock the signals that glibc reserves.
+  const std::uint64_t all = UINT64_MAX;
+  std::uint64_t before = 0;
+  ::syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, &before, sizeof all);
   const int process = ::clone(go_between, launch.go_between_stack.data() + kStackBytes, CLONE_VM, &launch);
-  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  ::syscall(SYS_rt_sigprocmask, SIG_SETMASK, &before, nullptr, sizeof before);
   return process;
 }
 

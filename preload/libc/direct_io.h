@@ -1,0 +1,20 @@
+// Notices descriptors through which the kernel may pin the program's pages. For any thread.
+#pragma once
+
+#include <fcntl.h>
+
+#include "preload/kernel/pin_watch.h"
+
+namespace farheap {
+
+// These pass on the call's result, which is negative for failure.
+inline long after_open(long result, long flags) {
+  if (result >= 0 && (flags & O_DIRECT) != 0) PinWatch::announce();
+  return result;
+}
+
+inline long after_fcntl(long result, int command, long argument) {
+  return command == F_SETFL ? after_open(result, argument) : result;
+}
+
+}  // namespace farheap

@@ -1,0 +1,234 @@
+#include "preload/space/address_space.h"
+
+#include <sys/mman.h>
+
+#include "core/base/log.h"
+#include "preload/guest/raw.h"
+#include "preload/kernel/presence.h"
+#include "preload/space/managed_filter.h"
+#include "transport/os/system_error.h"
+
+namespace farheap {
+
+using Kind = Request::Kind;
+
+void AddressSpace::begin_paging(Pager& pager, const Userfaultfd& faults) {
+  pager_ = &pager;
+  faults_ = &faults;
+  watch_again(kAllPages);
+  regions_.for_each(kAllPages, [this](Region region) {
+    if ((region.traits & trait::kWritable) != 0) note_present(region.pages);
+  });
+}
+
+void AddressSpace::resume_in_child(const Userfaultfd* faults) {
+  faults_ = faults;
+  if (pager_ != nullptr) {
+    watch_again(kAllPages);
+    return check_far_pages_are_absent();
+  }
+  regions_.for_each(kAllPages, [this](Region region) {
+    if ((region.traits & trait::kDontFork) != 0) forget(region.pages);
+  });
+  regions_.change(kAllPages, 0, trait::kLocked);
+}
+
+// Between the fork and now, a touch of a far page was given zeros by the kernel. All that libc touches
+// there was brought in beforehand; this is for a libc that touches more.
+void AddressSpace::check_far_pages_are_absent() {
+  constexpr Page kStretchPages = 1024;
+  Page checked_until = 0;
+  pager_->table().for_each(kAllPages, [&](Page page, const PageEntry& entry) {
+    if (page < checked_until || entry.state != PageState::kFar) return;
+    const PageRange stretch = regions_.find(page)->pages.clipped_to({page, page + kStretchPages});
+    checked_until = stretch.end;
+    for_each_present(stretch, [this](PageRange run) {
+      pager_->table().for_each(run, [](Page present, const PageEntry& its_entry) {
+        if (its_entry.state != PageState::kFar) return;
+        fatal("the page at %#lx was touched inside fork before it could be fetched", present << kPageShift);
+      });
+    });
+  });
+}
+
+bool AddressSpace::is_ready_for(const Request& request) const {
+  switch (request.kind) {
+    case Kind::kRemap:
+      if (!pager_->is_settled(request.target)) return false;
+      [[fallthrough]];
+    case Kind::kAdopt:
+    case Kind::kAdoptTouched:
+    case Kind::kForget:
+    case Kind::kUnmap:
+    case Kind::kAdvise: return pager_->is_settled(request.pages);
+    default: return true;
+  }
+}
+
+long AddressSpace::execute(const Request& request) {
+  const PageRange pages = request.pages;
+  switch (request.kind) {
+    case Kind::kAdopt:
+    case Kind::kAdoptTouched: adopt({pages, request.traits}, request.kind == Kind::kAdoptTouched); break;
+    case Kind::kAdoptIfNew:
+      if (!regions_.first_in(pages)) adopt({pages, request.traits}, true);
+      break;
+    case Kind::kForget: forget(pages); break;
+    case Kind::kUnmap: {
+      const long result = raw::call(SYS_munmap, pages.address(), pages.bytes());
+      if (result == 0) forget(pages);
+      return result;
+    }
+    case Kind::kRemap: return remap(request);
+    case Kind::kAdvise: return advise(pages, request.argument);
+    case Kind::kAddTraits: change_traits(pages, request.traits, 0); break;
+    case Kind::kDropTraits: change_traits(pages, 0, request.traits); break;
+    case Kind::kPrefetch:
+      if (pager_ != nullptr) pager_->prefetch(pages);
+      break;
+    case Kind::kDemote:
+    case Kind::kEvict:
+      if (pager_ != nullptr) pager_->demote(pages, request.kind == Kind::kEvict);
+      break;
+    case Kind::kFreeze:
+    case Kind::kFollowCredentials: break;
+  }
+  return 0;
+}
+
+void AddressSpace::adopt(Region region, bool touched) {
+  // Memory that cannot be watched stays ordinary memory.
+  if (region.pages.end > kPageLimit || (pager_ != nullptr && faults_->watch(region.pages) != 0)) {
+    return forget(region.pages);
+  }
+  pager_ != nullptr ? pager_->map(region) : regions_.add(region);
+  managed_filter::mark(region.pages);
+  if (touched && pager_ != nullptr) note_present(region.pages);
+}
+
+void AddressSpace::forget(PageRange range) {
+  pager_ != nullptr ? pager_->unmap(range) : regions_.remove(range);
+  managed_filter::unmark(range, regions_);
+}
+
+void AddressSpace::change_traits(PageRange range, Traits set, Traits clear) {
+  pager_ != nullptr ? pager_->change_traits(range, set, clear) : regions_.change(range, set, clear);
+}
+
+void AddressSpace::note_present(PageRange range) {
+  for_each_present(range, [this](PageRange run) { pager_->note_present(run); });
+}
+
+// Regions that touch are taken as one, since splitting a mapping would break the program's mremap.
+template <typename Visit>
+void AddressSpace::for_each_stretch(PageRange range, Visit visit) {
+  PageRange joined;
+  regions_.for_each(range, [&](Region region) {
+    if (!joined.empty() && region.pages.begin != joined.end) visit(std::exchange(joined, {}));
+    joined = {joined.empty() ? region.pages.begin : joined.begin, region.pages.end};
+  });
+  if (!joined.empty()) visit(joined);
+}
+
+void AddressSpace::watch_again(PageRange range) {
+  for_each_stretch(range, [this](PageRange stretch) { watch_or_forget(stretch); });
+}
+
+void AddressSpace::watch_or_forget(PageRange range) {
+  const int error = faults_->watch(range);
+  if (error == 0) return;
+  bool holds_data = false;
+  pager_->table().for_each(
+      range, [&](Page, const PageEntry& entry) { holds_data |= entry.state != PageState::kResident; });
+  if (holds_data) {
+    fatal(
+        "cannot watch the far memory at %#lx: %s; was it unmapped without libc, or is vm.max_map_count too "
+        "low?",
+        range.address(), describe_errno(error));
+  }
+  forget(range);
+}
+
+long AddressSpace::remap(const Request& request) {
+  const long result = remap_in_kernel(request);
+  if (raw::failed(result)) return result;
+  const PageRange from = request.pages;
+  const Page to = static_cast<Page>(result) >> kPageShift;
+  const std::uint64_t kept = std::min(from.size(), request.target.size());
+  const std::optional<Region> last = regions_.find(from.begin + kept - 1);
+
+  if (to != from.begin) {
+    forget({to, to + kept});
+    const PageRange moving{from.begin, from.begin + kept};
+    pager_ != nullptr ? pager_->move(moving, to) : regions_.copy(moving, to);
+    regions_.for_each({to, to + kept}, [](Region region) { managed_filter::mark(region.pages); });
+    if ((request.argument & MREMAP_DONTUNMAP) == 0) forget(from);
+  } else {
+    forget({from.begin + kept, from.end});
+  }
+  const PageRange growth{to + kept, to + request.target.size()};
+  forget(growth);
+  if (last && !growth.empty()) {
+    regions_.add({growth, static_cast<Traits>(last->traits & ~(trait::kPinned | trait::kKernelUse))});
+    managed_filter::mark(growth);
+  }
+  if (pager_ != nullptr) watch_again({to, growth.end});
+  return result;
+}
+
+long AddressSpace::remap_in_kernel(const Request& request) {
+  const PageRange from = request.pages;
+  const std::uint64_t bytes = request.target.bytes();
+  const auto call = [&](int flags) {
+    return raw::call(SYS_mremap, from.address(), from.bytes(), bytes, flags, request.target.address());
+  };
+  if (pager_ == nullptr || !regions_.first_in(from)) return call(request.argument);
+
+  // The kernel would fill the growth of a locked mapping at once, and so wait for this very thread.
+  const bool locked = bytes > from.bytes() && is_locked(from);
+  if (locked) raw::call(SYS_munlock, from.address(), from.bytes());
+
+  const bool must_move = (request.argument & (MREMAP_FIXED | MREMAP_DONTUNMAP)) != 0;
+  long result = must_move ? -ENOMEM : call(request.argument & ~MREMAP_MAYMOVE);
+  if (result == -ENOMEM && request.argument != 0) {
+    // A move ends the registration of the whole mapping that it lands in, and a watched mapping could
+    // merge there with a watched neighbour.
+    for_each_stretch(from, [this](PageRange stretch) { faults_->stop_watching(stretch); });
+    result = call(request.argument);
+    if (raw::failed(result) || (request.argument & MREMAP_DONTUNMAP) != 0) watch_again(from);
+  }
+  if (locked && raw::failed(result)) raw::call(SYS_mlock2, from.address(), from.bytes(), MLOCK_ONFAULT);
+  if (locked && !raw::failed(result)) raw::call(SYS_mlock2, result, bytes, MLOCK_ONFAULT);
+  return result;
+}
+
+long AddressSpace::advise(PageRange range, int advice) {
+  const long result = raw::advise(range, advice);
+  // ENOMEM only says that a part was not mapped.
+  if ((result == 0 || result == -ENOMEM) && advice != MADV_FREE) {
+    follow_advice(range, advice);
+    return result;
+  }
+  // The kernel stopped somewhere, and repeating the call piece by piece shows where. A lazily freed page
+  // could change in a tray or come back from a node, so it is dropped at once.
+  bool stopped = false;
+  regions_.for_each(range, [&](Region region) {
+    stopped = stopped || raw::advise(region.pages, advice == MADV_FREE ? MADV_DONTNEED : advice) != 0;
+    if (!stopped) follow_advice(region.pages, advice);
+  });
+  return result;
+}
+
+void AddressSpace::follow_advice(PageRange range, int advice) {
+  switch (advice) {
+    case MADV_WIPEONFORK: return change_traits(range, trait::kWipeOnFork, 0);
+    case MADV_KEEPONFORK: return change_traits(range, 0, trait::kWipeOnFork);
+    case MADV_DONTFORK: return change_traits(range, trait::kDontFork, 0);
+    case MADV_DOFORK: return change_traits(range, 0, trait::kDontFork);
+    default:
+      if (pager_ != nullptr) pager_->discard(range);
+      change_traits(range, 0, trait::kKernelUse);
+  }
+}
+
+}  // namespace farheap
