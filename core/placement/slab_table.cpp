@@ -52,23 +52,23 @@ Slab* SlabTable::best_slab() const {
   };
   Slab* best = nullptr;
   for (Slab* slab : slabs_) {
-    if (slab->slots.free() == 0 || !takes_writes(*slab)) continue;
+    if (slab->slots.free() == 0 || !is_open(*slab)) continue;
     if (best == nullptr || rank(*slab) < rank(*best)) best = slab;
   }
   return best;
 }
 
 bool SlabTable::has_free(std::size_t slots) const {
-  if (current_ != nullptr && current_->slots.free() >= slots && takes_writes(*current_)) return true;
+  if (current_ != nullptr && current_->slots.free() >= slots && is_open(*current_)) return true;
   std::size_t free = 0;
   for (const Slab* slab : slabs_) {
-    if (slab->slots.free() > 0 && takes_writes(*slab)) free += slab->slots.free();
+    if (slab->slots.free() > 0 && is_open(*slab)) free += slab->slots.free();
   }
   return free >= slots;
 }
 
 std::size_t SlabTable::allocate(std::span<Slot> slots) {
-  if (current_ != nullptr && !takes_writes(*current_)) current_ = nullptr;
+  if (current_ != nullptr && !is_open(*current_)) current_ = nullptr;
   std::size_t count = 0;
   while (count < slots.size()) {
     if (current_ == nullptr ||

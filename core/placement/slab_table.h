@@ -63,6 +63,10 @@ class SlabTable {
 
   bool takes_writes(const Slab& slab) const;
 
+  // The spill directory gets pages only while the nodes are known to have no room.
+  void set_spilling(bool spilling) { spilling_ = spilling; }
+  bool spilling() const { return spilling_; }
+
   bool has_free(std::size_t slots) const;
   std::size_t allocate(std::span<Slot> slots);
   // True if that emptied the slab.
@@ -79,6 +83,7 @@ class SlabTable {
   void reset_in_child(RemoteCounters& counters);
 
  private:
+  bool is_open(const Slab& slab) const { return (spilling_ || !slab.spilled) && takes_writes(slab); }
   Slab* best_slab() const;
   static void thaw_if_alone(Slab& slab);
   void publish();
@@ -89,6 +94,7 @@ class SlabTable {
   std::vector<Slab*> slabs_;
   Slab* current_ = nullptr;
   bool filling_holes_ = false;
+  bool spilling_ = false;
   std::uint64_t used_on_nodes_ = 0;
   std::uint64_t used_in_spill_ = 0;
 };

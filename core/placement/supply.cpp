@@ -90,7 +90,7 @@ void Supply::return_empty_slabs() {
     const bool usable = slabs_.takes_writes(*slab) && slab->slots.free() == size;
     const bool oversized = size > 2 * next_slab_pages();
     const bool spare = usable && (stock(slab->spilled).in_groups >= size + reserve_slots() * 3 / 2 ||
-                                  (slab->spilled && !is_low(stock(false))));
+                                  (slab->spilled && !slabs_.spilling()));
     if (!usable || oversized || spare) slabs_.remove(*slab);
   }
 }
@@ -100,9 +100,13 @@ Supply::Search Supply::search(Instant now) {
     const Search formed = forming_ != nullptr ? add_copy(now) : Search::kDone;
     if (formed == Search::kUnderWay) return formed;
     const Stock on_nodes = stock(false);
-    if (!is_low(on_nodes)) return Search::kDone;
+    if (!is_low(on_nodes)) {
+      slabs_.set_spilling(false);
+      return Search::kDone;
+    }
     if (count_holders(now)) return Search::kUnderWay;
     if (grow(false)) continue;
+    slabs_.set_spilling(true);
     if (on_nodes.free >= reserve_slots() || !is_low(stock(true))) return Search::kDone;
     if (!grow(true)) return Search::kFailed;
   }

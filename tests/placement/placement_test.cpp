@@ -172,9 +172,10 @@ Test(room, the_spill_directory_is_the_last_resort) {
   cr_assert_eq(rig.counters.spilled_bytes.get(), 4 * kMiB);
   rig.cluster[0].capacity_bytes = kGiB;
   rig.pass(seconds{2});
-  rig.overwrite(pages, 1);
-  rig.overwrite(pages, 1);
-  rig.pass(seconds{1});
+  for (int round = 0; round < 2; ++round) {
+    rig.overwrite(pages, 1);
+    rig.pass(seconds{1});
+  }
   cr_assert_eq(rig.cluster[1].used_bytes, 0);
   cr_assert(rig.messages.empty());
 }
