@@ -2,6 +2,8 @@
 
 #include <sys/signalfd.h>
 
+#include <csignal>
+
 #include "preload/guest/raw.h"
 
 namespace farheap {
