@@ -32,6 +32,7 @@ class Fetcher {
 
   // A thread now waits for this arriving page.
   void hurry(const PageEntry& entry);
+  bool is_reading(const PageEntry& arriving) const { return batches_[arriving.stamp].reading; }
 
   void on_read(Transfer& transfer);
   // Makes resident the pages whose installation has ended. True if there were any.

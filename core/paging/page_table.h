@@ -66,6 +66,19 @@ class PageTable {
     }
   }
 
+  // The first page of `range` that is not empty and `matches(entry)`, or its end.
+  template <typename Matches>
+  Page find_first(PageRange range, Matches matches) const {
+    for (Page page = next_leaf(range); page < range.end; page = next_leaf({page, range.end})) {
+      const Leaf& leaf = *leaf_of(page);
+      for (const Page end = std::min(range.end, leaf_end(page)); page < end; ++page) {
+        const PageEntry& entry = leaf[page % kLeafPages];
+        if (entry.state != PageState::kEmpty && matches(entry)) return page;
+      }
+    }
+    return range.end;
+  }
+
   // Frees the leaves around `range` that hold only empty pages.
   void prune(PageRange range);
 

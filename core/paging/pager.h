@@ -63,6 +63,9 @@ class Pager {
 
   // Hints.
   void prefetch(PageRange range);
+  void prefetch(std::span<const Page> pages);
+  // The first page of `range` that has been taken out and is not back, or its end.
+  Page first_absent(PageRange range) const;
   // Puts the resident pages of `range` first in line, and with `now` evicts them even if there is room.
   void demote(PageRange range, bool now);
 

@@ -78,6 +78,23 @@ void Pager::prefetch(PageRange range) {
   prefetcher_.request(range.clipped_to({range.begin, range.begin + budget_pages_ / 2}));
 }
 
+void Pager::prefetch(std::span<const Page> pages) {
+  std::uint64_t allowance = budget_pages_ / 2;
+  for (const Page page : pages) {
+    if (state_.table.state_of(page) != PageState::kFar) continue;
+    prefetcher_.request(PageRange::single(page));
+    if (--allowance == 0) break;
+  }
+}
+
+Page Pager::first_absent(PageRange range) const {
+  return state_.table.find_first(range, [this](const PageEntry& entry) {
+    // A page that is being installed may be in use already.
+    return entry.state == PageState::kArriving ? fetcher_.is_reading(entry)
+                                               : entry.state != PageState::kResident;
+  });
+}
+
 void Pager::demote(PageRange range, bool now) {
   state_.table.for_each(range, [this](Page page, PageEntry& entry) {
     if (entry.state != PageState::kResident || entry.queue == Queue::kKept) return;

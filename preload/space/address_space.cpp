@@ -60,6 +60,7 @@ bool AddressSpace::is_ready_for(const Request& request) const {
     case Kind::kAdoptTouched:
     case Kind::kForget:
     case Kind::kUnmap:
+    case Kind::kEvict:  // A page that the program has just touched may still count as arriving.
     case Kind::kAdvise: return pager_->is_settled(request.pages);
     default: return true;
   }
@@ -86,6 +87,11 @@ long AddressSpace::execute(const Request& request) {
     case Kind::kPrefetch:
       if (pager_ != nullptr) pager_->prefetch(pages);
       break;
+    case Kind::kPrefetchList:
+      if (pager_ != nullptr) pager_->prefetch(request.list);
+      break;
+    case Kind::kFindAbsent:
+      return static_cast<long>(pager_ != nullptr ? pager_->first_absent(pages) : pages.end);
     case Kind::kDemote:
     case Kind::kEvict:
       if (pager_ != nullptr) pager_->demote(pages, request.kind == Kind::kEvict);

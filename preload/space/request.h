@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "core/paging/region_map.h"
 
@@ -23,8 +24,10 @@ struct Request {
     kAddTraits,
     kDropTraits,
     kPrefetch,
+    kPrefetchList,  // Of `list`.
     kDemote,
     kEvict,
+    kFindAbsent,  // Answers with the first page that has been taken out, or the end of `pages`.
     // For the pager's loop itself.
     kFreeze,  // `argument` is the thread that will fork.
     kFollowCredentials,
@@ -35,6 +38,7 @@ struct Request {
   Traits traits = 0;
   int argument = 0;
   PageRange target;
+  std::span<const Page> list;  // In memory that is never paged.
 };
 
 }  // namespace farheap

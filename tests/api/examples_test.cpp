@@ -67,6 +67,25 @@ Test(installed, ping_pong_and_solver_pass_over_shm_and_tcp) {
   for (const char* transport : {"shm", "tcp"}) check_direct_examples(installation.path(), transport, 500);
 }
 
+Test(installed, hinted_lookups_give_the_same_sum_with_far_fewer_faults) {
+  const Installation installation;
+  installation.build("lookups");
+  const auto lookups = [&](const char* mode) {
+    return Arguments{installation.path() + "/lookups", "64", "20000", mode};
+  };
+  const std::string unpaged = output_of(lookups("hinted"));
+  for (const char* transport : {"shm", "tcp"}) {
+    const NodeProcess node{{.listen = transport}};
+    const Arguments paged{
+        installation.path() + "/moved/bin/farheap", "run", "--local", "16M", "--remote", node.url(), "--"};
+    const std::string plain = output_of(concat(paged, lookups("plain")));
+    const std::string hinted = output_of(concat(paged, lookups("hinted")));
+    cr_assert(field(plain, "sum") == field(unpaged, "sum") && field(hinted, "sum") == field(unpaged, "sum"));
+    cr_assert(std::stoi(field(plain, "major_faults")) > 4 * std::stoi(field(hinted, "major_faults")), "%s%s",
+              plain.c_str(), hinted.c_str());
+  }
+}
+
 Test(installed, library_exports_the_header_and_needs_only_libc) {
   const Installation installation;
   const std::string declared = installation.shell(
@@ -81,8 +100,16 @@ Test(installed, library_exports_the_header_and_needs_only_libc) {
 }
 
 // Compiling in the guest would take minutes, so these are the build tree's copies.
-Test(rdma, ping_pong_and_solver_pass, .timeout = 240) {
+Test(rdma, examples_pass, .timeout = 240) {
   check_direct_examples(build_path("tools/examples"), "rdma", 20);
+
+  const NodeProcess node{{.listen = "rdma"}};
+  const Arguments lookups{build_path("tools/examples/lookups"), "12", "1000", "hinted"};
+  const PagedOutcome paged =
+      run_paged(lookups, {.environment = {{"FARHEAP_LOCAL", "8M"}, {"FARHEAP_REMOTE", node.url()}}});
+  cr_assert(paged.status == 0 && paged.total("pages_evicted") > 0, "%s", paged.describe().c_str());
+  cr_assert(field(paged.out, "sum") == field(output_of(lookups), "sum") &&
+            field(paged.out, "pages_prefetched") != "0");
 }
 
 }  // namespace farheap::testing

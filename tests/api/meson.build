@@ -10,11 +10,15 @@ foreach transport, suite : {'shm': 'process', 'tcp': 'process', 'rdma': 'guest'}
 endforeach
 
 if with_preload
-  examples_test = executable('examples_test', 'examples_test.cpp', cpp_args: '-O0', dependencies: [criterion_dep, support_dep])
-  foreach filter, suite : {'installed': 'process', 'rdma': 'guest'}
+  hinted = executable('hinted', 'hinted.c', include_directories: root_include, dependencies: [api_dep, threads_dep])
+  api_programs_test = executable(
+    'api_programs_test', 'examples_test.cpp', 'hints_test.cpp',
+    cpp_args: '-O0', dependencies: [criterion_dep, support_dep],
+  )
+  foreach group, suite : {'hints': 'process', 'installed': 'process', 'rdma': 'guest'}
     test(
-      'examples-' + filter, examples_test,
-      args: ['--filter', filter + '/*'], depends: [product, api_library, examples], suite: suite, timeout: 300,
+      'api-programs-' + group, api_programs_test,
+      args: ['--filter', group + '/*'], depends: [product, http_module, api_library, examples, hinted], suite: suite, timeout: 600,
     )
   endforeach
 endif

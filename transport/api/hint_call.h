@@ -13,7 +13,7 @@ enum class Hint : std::uint32_t {
   kEvict,
   kPin,
   kUnpin,
-  kIsFar,           // Returns 1 if any page of the range has yet to come from a node.
+  kIsAbsent,        // Returns 1 if any page of the range has been taken out.
   kReadStatistics,  // Fills a farheap_statistics of `size` bytes, and returns 1, if there is a pager.
 };
 

@@ -23,7 +23,9 @@ void farheap_prefetch_list(const void* const* addresses, size_t count) {
 void farheap_evict(const void* address, size_t bytes) { give(Hint::kEvict, address, bytes); }
 void farheap_pin(const void* address, size_t bytes) { give(Hint::kPin, address, bytes); }
 void farheap_unpin(const void* address, size_t bytes) { give(Hint::kUnpin, address, bytes); }
-int farheap_is_resident(const void* address, size_t bytes) { return give(Hint::kIsFar, address, bytes) == 0; }
+int farheap_is_resident(const void* address, size_t bytes) {
+  return give(Hint::kIsAbsent, address, bytes) == 0;
+}
 
 int farheap_read_statistics(farheap_statistics* statistics) {
   if (statistics == nullptr) return 0;
