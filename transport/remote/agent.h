@@ -7,14 +7,14 @@
 #include <vector>
 
 #include "core/placement/staged_channel.h"
-#include "transport/remote/mailbox.h"
+#include "transport/remote/node_mailbox.h"
 #include "transport/security/key.h"
 
 namespace farheap {
 
 // What all the agents of a process share.
 struct AgentContext {
-  Mailbox mailbox;
+  NodeMailbox mailbox;
   Duration timeout{};
   std::optional<Key> key;
   PageCipher* cipher = nullptr;

@@ -11,7 +11,7 @@
 #include <span>
 #include <vector>
 
-#include "transport/remote/mailbox.h"
+#include "transport/remote/node_mailbox.h"
 
 namespace farheap {
 
@@ -22,7 +22,7 @@ class SpillFiles {
     Descriptor descriptor;
   };
 
-  explicit SpillFiles(Mailbox& mailbox) : mailbox_(mailbox) {}
+  explicit SpillFiles(NodeMailbox& mailbox) : mailbox_(mailbox) {}
 
   // In ascending order of id.
   void add(std::uint64_t id, Descriptor descriptor);
@@ -66,7 +66,7 @@ class SpillFiles {
 
   static bool perform(Operation operation, int flags);
 
-  Mailbox& mailbox_;
+  NodeMailbox& mailbox_;
   std::mutex mutex_;  // For what follows. It is never held while waiting for the disk.
   std::vector<File> files_;
   std::array<Queue, 2> queues_;  // Urgent, then the rest.

@@ -1,10 +1,10 @@
-#include "transport/remote/mailbox.h"
+#include "transport/remote/node_mailbox.h"
 
 #include <algorithm>
 
 namespace farheap {
 
-Status Mailbox::open() {
+Status NodeMailbox::open() {
   requests_.clear();
   pager_woken_.store(false, std::memory_order_relaxed);
   control_woken_.store(false, std::memory_order_relaxed);
@@ -13,7 +13,7 @@ Status Mailbox::open() {
   return data.ok() ? control : data;
 }
 
-Status Mailbox::open(std::optional<Sleeper>& sleeper) {
+Status NodeMailbox::open(std::optional<Sleeper>& sleeper) {
   if (sleeper) {
     sleeper->poller.forget();
     sleeper->wakeup.forget();
@@ -26,17 +26,17 @@ Status Mailbox::open(std::optional<Sleeper>& sleeper) {
   return sleeper->poller.add(sleeper->wakeup.descriptor(), EPOLLIN, 0);
 }
 
-void Mailbox::raise(std::atomic<bool>& flag, const Sleeper& sleeper) {
+void NodeMailbox::raise(std::atomic<bool>& flag, const Sleeper& sleeper) {
   if (!flag.exchange(true, std::memory_order_relaxed)) sleeper.wakeup.signal();
 }
 
-void Mailbox::send(NodeRequest request) {
+void NodeMailbox::send(NodeRequest request) {
   const std::lock_guard lock(mutex_);
   requests_.push_back(std::move(request));
   raise(control_woken_, *control_);
 }
 
-void Mailbox::receive(std::vector<NodeEvent>& events) {
+void NodeMailbox::receive(std::vector<NodeEvent>& events) {
   if (!pager_woken_.load(std::memory_order_relaxed)) return;
   const std::lock_guard lock(mutex_);
   events.swap(events_);
@@ -45,7 +45,7 @@ void Mailbox::receive(std::vector<NodeEvent>& events) {
 }
 
 // An attempt to connect may take long, so what is asked of other nodes goes first.
-std::optional<NodeRequest> Mailbox::take_request() {
+std::optional<NodeRequest> NodeMailbox::take_request() {
   const std::lock_guard lock(mutex_);
   if (requests_.empty()) {
     if (control_woken_.exchange(false, std::memory_order_relaxed)) control_->wakeup.clear();
@@ -63,18 +63,18 @@ std::optional<NodeRequest> Mailbox::take_request() {
   return request;
 }
 
-void Mailbox::post(NodeEvent event) {
+void NodeMailbox::post(NodeEvent event) {
   const std::lock_guard lock(mutex_);
   events_.push_back(std::move(event));
   raise(pager_woken_, *data_);
 }
 
-void Mailbox::wake_control() {
+void NodeMailbox::wake_control() {
   const std::lock_guard lock(mutex_);
   raise(control_woken_, *control_);
 }
 
-void Mailbox::wake_pager() {
+void NodeMailbox::wake_pager() {
   const std::lock_guard lock(mutex_);
   raise(pager_woken_, *data_);
 }

@@ -13,7 +13,7 @@
 
 namespace farheap {
 
-class Mailbox final : public NodeControl {
+class NodeMailbox final : public NodeControl {
  public:
   // Makes the descriptors. In a fork child it also forgets the parent's, and its requests.
   Status open();
