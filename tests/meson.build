@@ -12,7 +12,7 @@ endif
 
 subdir('support')
 if with_preload
-  product = [farheap_command, get_variable('farheap_library', disabler())]
+  product = [farheap_command, farheap_library]
   subdir('semantics')
   subdir('programs')
   subdir('workloads')
