@@ -227,13 +227,13 @@ ON_EVERY_TRANSPORT(a_released_slab_is_refused_and_its_successor_is_zeros) {
   cr_assert(client.execute({.area = first}, 8) == Error::kDenied);
 }
 
-ON_EVERY_TRANSPORT(when_the_node_goes_every_instruction_still_completes) {
+ON_EVERY_NETWORK(when_the_node_goes_every_instruction_still_completes) {
   Client client = rig.client();
   const RemoteArea slab = client.slab();
   rig.stop();
   cr_assert(wait_for(client.session->descriptor(), POLLIN, patiently()));
   cr_assert(!client.session->take_notice() && client.session->broken());
-  if (rig.transport == Transport::kShm) return;  // Its channel needs no node.
+
   Batch batch;
   for (const Mark mark : {Mark::kNone, Mark::kUrgent, Mark::kBarrier})
     batch.add({.mark = mark, .area = slab}, {client.segment(0, 8)});

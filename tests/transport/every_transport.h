@@ -15,9 +15,14 @@ bool add_soft_roce_case(const char* name, TransportCase body);
 
 }  // namespace farheap::testing
 
-#define ON_EVERY_TRANSPORT(name)                                                         \
+#define ON_EVERY_TRANSPORT(name)                                       \
+  static void name(Rig& rig);                                          \
+  Test(shm, name, .timeout = 120) { run_case(name, Transport::kShm); } \
+  ON_EVERY_NETWORK(name)
+
+// For what cannot happen on shm, whose channel executes inside `post` and needs no node.
+#define ON_EVERY_NETWORK(name)                                                           \
   static void name(Rig& rig);                                                            \
-  Test(shm, name, .timeout = 120) { run_case(name, Transport::kShm); }                   \
   Test(tcp, name, .timeout = 120) { run_case(name, Transport::kTcp); }                   \
   Test(fake_rdma, name, .timeout = 120) { run_case(name, Transport::kFakeRdma); }        \
   [[maybe_unused]] static const bool name##_is_listed = add_soft_roce_case(#name, name); \

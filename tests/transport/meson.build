@@ -6,8 +6,37 @@ transport_rig = static_library(
 
 transport_test = executable(
   'transport_test',
-  'channel_test.cpp', 'every_transport.cpp', 'region_test.cpp', 'session_test.cpp',
+  'channel_test.cpp', 'every_transport.cpp', 'fork_test.cpp', 'policy_test.cpp', 'protocol_test.cpp',
+  'region_test.cpp', 'serve_test.cpp', 'session_test.cpp', 'verbs_test.cpp',
   link_with: transport_rig, dependencies: [criterion_dep, transport_test_deps], cpp_args: '-O0',
 )
-test('transport', transport_test, args: ['--filter', '!(soft_roce)/*'], suite: 'unit', timeout: 300)
-test('transport-soft-roce', transport_test, args: ['--filter', 'soft_roce/*'], suite: 'guest', timeout: 600)
+test(
+  'transport', transport_test,
+  args: ['--filter', '@(shm|tcp|fake_rdma|calibration|protocol|verbs)/*'], suite: 'unit', timeout: 300,
+)
+test(
+  'transport-processes', transport_test,
+  args: ['--filter', '@(forking|private_node|serve)/*'], depends: farheap_command, suite: 'process', timeout: 300,
+)
+test(
+  'transport-soft-roce', transport_test,
+  args: ['--filter', 'soft_roce/*'], depends: farheap_command, suite: 'guest', timeout: 600,
+)
+
+if with_preload
+  test(
+    'transport-own-malloc',
+    executable('own_malloc_test', 'own_malloc_test.cpp', link_with: transport_rig, dependencies: transport_test_deps),
+    depends: farheap_command, suite: 'guest', timeout: 120,
+  )
+endif
+
+test(
+  'transport-threads',
+  executable('threads_test', 'threads_test.cpp', link_with: transport_rig, dependencies: transport_test_deps),
+  suite: 'tsan', timeout: 300,
+)
+test(
+  'wire-fuzz', executable('wire_fuzz', 'wire_fuzz.cpp', dependencies: [fuzzer_dep, transport_dep]),
+  args: ['-runs=40000', '-seed=1'], suite: 'fuzz', timeout: 600,
+)

@@ -108,8 +108,7 @@ ON_EVERY_TRANSPORT(a_grant_whose_reply_came_too_late_does_not_leak) {
   cr_assert(client.holds(client.slab(), 0));
 }
 
-ON_EVERY_TRANSPORT(a_channel_from_before_a_resume_reaches_nothing) {
-  if (rig.transport == Transport::kShm) return;  // It executes inside `post`, so nothing is ever late.
+ON_EVERY_NETWORK(a_channel_from_before_a_resume_reaches_nothing) {
   Client client = rig.client();
   const RemoteArea slab = client.slab();
   must(client.session->resume(patiently()));
@@ -130,9 +129,8 @@ ON_EVERY_TRANSPORT(a_restarted_node_is_recognised) {
 }
 
 ON_EVERY_TRANSPORT(closed_channels_do_not_count_against_the_limit) {
-  if (rig.transport == Transport::kRdma) return;  // Slow there, and the fake runs the same code.
   Client client = rig.client();
-  for (std::size_t round = 0; round < 2 * kMaxChannels; ++round) client.open_channel();
+  for (std::size_t round = 0; round <= kMaxChannels; ++round) client.open_channel();
   cr_assert(client.holds(client.slab(), 0));
 }
 

@@ -10,15 +10,23 @@ class Library {
   // `package` is the Debian package that a failure tells the user to install.
   static Result<Library> load(const char* name, const char* package);
 
-  // False if the library lacks the symbol.
-  template <typename Function>
-  bool bind(const char* symbol, Function*& function) const {
-    function = reinterpret_cast<Function*>(find(symbol));
-    return function != nullptr;
+  // The same, in a namespace of its own with a second libc, so that it never calls the program's malloc.
+  // A process has room for only a few namespaces: keep the result.
+  static Result<Library> load_apart(const char* name, const char* package);
+
+  // Whether the executable defines malloc, which then wins over a preloaded one.
+  static bool program_has_own_malloc();
+
+  // False if neither the library nor one that it needs has the symbol.
+  template <typename T>
+  bool bind(const char* symbol, T*& address) const {
+    address = reinterpret_cast<T*>(find(symbol));
+    return address != nullptr;
   }
 
  private:
   explicit Library(void* handle) : handle_(handle) {}
+  static Result<Library> from_handle(void* handle, const char* package);
   void* find(const char* symbol) const;
 
   void* handle_;

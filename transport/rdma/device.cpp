@@ -83,7 +83,7 @@ Result<std::shared_ptr<Device>> Device::open(const Verbs& verbs, const SocketAdd
   if (!best.ok()) return best.status();
   auto device = std::make_shared<Device>(verbs, best->context, best->port, std::move(*guard));
   if (verbs.query_device(device->context_, &device->attributes_) != 0)
-    return failure("query the RDMA device");
+    return device->failure("query the RDMA device");
   return device;
 }
 
@@ -108,7 +108,8 @@ Result<Owned<ibv_mr>> Device::register_memory(ibv_pd& domain, std::span<std::byt
              "register memory with the RDMA device");
 }
 
-Status Device::failure(std::string_view what) {
+Status Device::failure(std::string_view what) const {
+  errno = *verbs_.errno_location();
   if (errno != ENOMEM) return system_failure(what);
   return {Error::kNoRoom, system_failure(what).message() + "; raise `ulimit -l`"};
 }

@@ -59,7 +59,7 @@ class Device : public std::enable_shared_from_this<Device> {
   Result<Owned<ibv_mr>> register_memory(ibv_pd& domain, std::span<std::byte> memory, int access) const;
 
  private:
-  static Status failure(std::string_view what);
+  Status failure(std::string_view what) const;
 
   Verbs verbs_;
   ibv_context* context_;
