@@ -16,6 +16,7 @@ if with_preload
   subdir('semantics')
   subdir('programs')
   subdir('workloads')
+  subdir('failures')
   subdir('packaging')
 endif
 subdir('cli')

@@ -1,0 +1,18 @@
+holder = executable('holder', 'holder.cpp', include_directories: root_include)
+paged_holder_dep = declare_dependency(
+  link_with: static_library('paged-holder', 'paged_holder.cpp', cpp_args: '-O0', dependencies: support_dep),
+  dependencies: [support_dep, transport_dep],
+)
+executable('costs', 'costs.cpp', cpp_args: '-O0', dependencies: paged_holder_dep)
+
+failures_test = executable(
+  'failures_test', 'copies_test.cpp', 'one_copy_test.cpp', 'proxy.cpp', 'room_test.cpp', 'secrecy_test.cpp',
+  cpp_args: '-O0', dependencies: [criterion_dep, paged_holder_dep],
+)
+foreach name, choice : {
+  'failures': ['process', '@(copies|one_copy|room|secrecy)/*'],
+  'failures-slow': ['long', 'slow/*'],
+  'failures-over-rdma': ['guest', 'rdma/*'],
+}
+  test(name, failures_test, args: ['--filter', choice[1]], depends: [product, holder], suite: choice[0], timeout: 900)
+endforeach
