@@ -23,3 +23,23 @@ pool_benchmark = executable(
   'pool_benchmark', 'benchmark.cpp', 'etcd_cluster.cpp',
   cpp_args: '-O1', link_with: live_pool_lib, dependencies: [support_dep, transport_dep],
 )
+test('pool-benchmark', pool_benchmark, args: '--brief', depends: farheap_command, suite: 'long', timeout: 300)
+
+test(
+  'pool-threads', executable('pool_threads_test', 'threads_test.cpp', cpp_args: '-O1', dependencies: transport_dep),
+  suite: 'tsan', timeout: 200,
+)
+test(
+  'pool-fuzz', executable('pool_fuzz', 'requests_fuzz.cpp', dependencies: [fuzzer_dep, transport_dep]),
+  args: ['-runs=50000', '-seed=1'], suite: 'fuzz', timeout: 200,
+)
+
+if with_preload
+  paging = [farheap_command, farheap_library, pool_tenant]
+  test('pool-draining', pool_test, args: ['--filter', 'draining/*'], depends: paging, suite: 'process', timeout: 600)
+  test('pool-scale', pool_test, args: ['--filter', 'scale/*'], depends: paging, suite: 'long', timeout: 600)
+  test('pool-draining-rdma', pool_test, args: ['--filter', 'rdma/*'], depends: paging, suite: 'guest-long', timeout: 500)
+  slurm_test = find_program('slurm_test.sh')
+  test('slurm', slurm_test, args: [farheap_command, pool_tenant, 'quick'], depends: paging, suite: 'process', timeout: 400)
+  test('slurm-long', slurm_test, args: [farheap_command, pool_tenant, 'long'], depends: paging, suite: 'long', timeout: 600)
+endif

@@ -16,6 +16,7 @@ Command pool_command();
 Command private_node_command();
 Command run_command();
 Command serve_command();
+Command slurm_lender_command();
 Command stat_command();
 Command top_command();
 Command trial_command();

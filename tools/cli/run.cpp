@@ -9,6 +9,7 @@
 #include "tools/cli/launch.h"
 #include "tools/cli/preflight.h"
 #include "tools/cli/reports.h"
+#include "tools/cli/slurm.h"
 #include "tools/cli/supervise.h"
 #include "transport/host/userfaultfd_access.h"
 
@@ -30,18 +31,21 @@ void warn_if_not_pageable(const Settings& settings, const std::string& program) 
   }
 }
 
+// Gives the program's wait status.
 Result<int> run_and_summarize(const Settings& settings, const std::vector<std::string>& command) {
   const Result<ReportCollector> collector = ReportCollector::start(settings);
   if (!collector.ok()) return collector.status();
-  const Result<int> wait_status = supervise([&] { return execute(command); });
-  if (!wait_status.ok()) return wait_status.status();
-  std::fputs(summarize(collector->collect()).c_str(), stderr);
-  return end_like(*wait_status);
+  Result<int> wait_status = supervise([&] { return execute(command); });
+  if (wait_status.ok()) std::fputs(summarize(collector->collect()).c_str(), stderr);
+  return wait_status;
 }
 
 Result<int> run(const Arguments& arguments) {
   // Started from inside a job, the program is a job of its own, unless it is to share that job's budget.
   if (arguments.has("job-local") || std::getenv("FARHEAP_JOB_LOCAL") == nullptr) unsetenv(kJobVariable);
+  Result<std::unique_ptr<BorrowedMemory>> borrowed =
+      arguments.has("slurm") ? BorrowedMemory::borrow(arguments) : std::unique_ptr<BorrowedMemory>{};
+  if (!borrowed.ok()) return borrowed.status();
   const Result<Settings> settings = settings_from(arguments);
   if (!settings.ok()) return settings.status();
   if (Status status = check(*settings); !status.ok()) return status;
@@ -49,8 +53,12 @@ Result<int> run(const Arguments& arguments) {
 
   const std::vector<std::string> command = arguments.values("COMMAND");
   warn_if_not_pageable(*settings, command.front());
-  if (arguments.has("summary")) return run_and_summarize(*settings, command);
-  return execute(command);
+  if (!arguments.has("summary") && !arguments.has("slurm")) return execute(command);
+  const Result<int> wait_status = arguments.has("summary") ? run_and_summarize(*settings, command)
+                                                           : supervise([&] { return execute(command); });
+  if (!wait_status.ok()) return wait_status.status();
+  (*borrowed).reset();  // Ending like the program may run no destructor.
+  return end_like(*wait_status);
 }
 
 }  // namespace
@@ -69,12 +77,15 @@ Command run_command() {
       .operands = {{.name = "COMMAND", .help = "The program and its arguments", .is_command_line = true}},
       .examples = {"farheap run --local 1G --summary -- sort -S 4G big.txt",
                    "farheap run --local 48G --remote rdma://mem1 --key-file key -- ./job",
-                   "farheap run --job-local 50% --only python3 -- ./pipeline.sh"},
+                   "farheap run --job-local 50% --only python3 -- ./pipeline.sh",
+                   "salloc --nodes=3 farheap run --slurm --local 48G -- ./job"},
       .run = run,
       .failure_status = kOwnFailureStatus,
       .usage_status = kOwnFailureStatus,
   };
   for (const SettingInfo& setting : all_settings()) command.options.push_back(option_for(setting.variable));
+  command.options.push_back(
+      {.name = "slurm", .help = "Inside a Slurm allocation, borrow the memory of its other hosts"});
   command.options.push_back(
       {.name = "summary",
        .help = "End with an account of the run on standard error, and what larger limits would save"});
