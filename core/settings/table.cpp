@@ -197,9 +197,7 @@ Status SettingInfo::apply(std::string_view text, HostMemory host_memory, Setting
   if (text.size() > kMaxPathBytes) {
     return refuse(text, format_text("is too long; a path has at most %zu bytes", kMaxPathBytes));
   }
-  // A file of variables with Windows line ends leaves this behind.
-  if (text.ends_with('\r')) text.remove_suffix(1);
-  settings.*path = text;
+  settings.*path = tidy(text);
   return {};
 }
 

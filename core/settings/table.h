@@ -23,7 +23,7 @@ struct SettingInfo {
   std::string_view value_name;  // SIZE. Empty for an on/off setting, whose flag is bare.
   std::string_view meaning;
   std::string_view by_default;
-  // Checks and stores a value. Null for a path, which is taken as it is.
+  // Checks and stores a value. Null for a path, which has no form to check.
   Status (*read)(std::string_view text, HostMemory host_memory, Settings& settings) = nullptr;
   std::string Settings::* path = nullptr;
   std::string_view mistaken_for;  // Names that people guess, without the prefix, between spaces.

@@ -16,9 +16,16 @@ if with_preload
     http_module, man_pages, bash_completion,
   ]
   cli_test = executable(
-    'cli_test', 'doctor_test.cpp', 'help_test.cpp', 'limits_test.cpp', 'run_test.cpp', 'watch_test.cpp',
+    'cli_test',
+    'doctor_test.cpp', 'help_test.cpp', 'jobs_test.cpp', 'limits_test.cpp', 'run_test.cpp', 'watch_test.cpp',
     link_with: cli_lib, dependencies: [criterion_dep, support_dep, cli_deps], cpp_args: '-O0',
   )
-  test('cli', cli_test, args: ['--filter', '!(thrashing/*)'], depends: product + cli_subjects, suite: 'process', timeout: 600)
-  test('thrashing', cli_test, args: ['--filter', 'thrashing/*'], depends: product + cli_subjects, suite: 'long', timeout: 180)
+  test(
+    'cli', cli_test, args: ['--filter', '@(doctor|help|limits|run|watch)/*'],
+    depends: product + cli_subjects, suite: 'process', timeout: 600,
+  )
+  test(
+    'cli-jobs', cli_test, args: ['--filter', '@(jobs|thrashing)/*'],
+    depends: product + cli_subjects + benchmark_programs, suite: 'long', timeout: 1200,
+  )
 endif

@@ -46,7 +46,7 @@ Test(settings, each_variable_reaches_its_own_field) {
       parse({"FARHEAP_LOCAL=64M", "FARHEAP_JOB_LOCAL=50%", "FARHEAP_REMOTE=tcp://a,tcp://b",
              "FARHEAP_REMOTE_MAX=1G", "FARHEAP_REDUNDANCY=2", "FARHEAP_SPILL=/spill", "FARHEAP_STRICT=Yes",
              "FARHEAP_TIMEOUT=500ms", "FARHEAP_KEY_FILE=/my key\r", "FARHEAP_ENCRYPT=1", "FARHEAP_ONLY=a, b,",
-             "FARHEAP_EXCEPT=c", "FARHEAP_REPORT=/r=1", "FARHEAP_LOG=log", "FARHEAP_EVICTION=Protect",
+             "FARHEAP_EXCEPT=c", "FARHEAP_REPORT=/r=1", "FARHEAP_LOG='log' ", "FARHEAP_EVICTION=Protect",
              "FARHEAP_JOB=0123abcd"});
   cr_assert(settings.ok(), "%s", settings.status().message().c_str());
   cr_expect_eq(settings->local_bytes, 64 * kMiB);
