@@ -74,9 +74,9 @@ void fuzz_node(FuzzedDataProvider& input) {
   }
   settle(*server);
   server->turn(kAtOnce);
-  // Only a lasting region, or a clone that waits to be claimed, may remain.
+  // Only a lasting region may remain.
   const NodeStats stats = server->stats();
-  CHECK(stats.connections == 0 && (stats.held_clients > 0 || stats.used_bytes == stats.region_bytes));
+  CHECK(stats.connections == 0 && stats.clients == 0 && stats.used_bytes == stats.region_bytes);
 }
 
 void fuzz_session(FuzzedDataProvider& input) {

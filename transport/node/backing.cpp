@@ -10,6 +10,11 @@
 #include "transport/os/system_error.h"
 
 namespace farheap {
+namespace {
+
+constexpr int kMadviseCollapse = 25;  // Linux 6.1; Debian 12's libc has no name for it.
+
+}  // namespace
 
 Result<std::shared_ptr<MemoryFile>> MemoryFile::create(std::uint64_t id) {
   Result<Descriptor> file =
@@ -48,7 +53,7 @@ Result<std::shared_ptr<Backing>> Backing::create(std::uint64_t bytes, std::share
       return system_failure("grow a memory file", Error::kNoRoom);
     }
     file->bytes = offset + bytes;
-    backing->mapping_ = Mapping::of_file(file->descriptor.get(), offset, bytes, true);
+    backing->mapping_ = Mapping::of_file_aligned(file->descriptor.get(), offset, bytes, kStepBytes);
     if (!backing->mapping_.valid()) return system_failure("map a memory file", Error::kNoRoom);
     backing->file_offset_ = offset;
     backing->file_ = std::move(file);
@@ -60,7 +65,14 @@ Result<std::shared_ptr<Backing>> Backing::create(std::uint64_t bytes, std::share
 
 bool Backing::prepare_step() {
   const std::size_t step = std::min(kStepBytes, bytes().size() - prepared_bytes_);
-  if (::madvise(mapping_.data() + prepared_bytes_, step, MADV_POPULATE_WRITE) != 0) return false;
+  std::byte* const start = mapping_.data() + prepared_bytes_;
+  if (file_ != nullptr && step == kStepBytes) {
+    // Clients copy several times faster to and from a huge page. Memory files get none unasked on most
+    // hosts, but a range with one page in it can be collapsed into one.
+    ::madvise(start, kPageBytes, MADV_POPULATE_WRITE);
+    ::madvise(start, step, kMadviseCollapse);
+  }
+  if (::madvise(start, step, MADV_POPULATE_WRITE) != 0) return false;
   prepared_bytes_ += step;
   return prepared_bytes_ < bytes().size();
 }

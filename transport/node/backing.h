@@ -25,7 +25,7 @@ struct MemoryFile {
 
 class Backing {
  public:
-  // What is prepared or given back at a time: short enough not to hold up a client's own call on the file.
+  // What is prepared or given back at a time: one huge page, which holds up a client's own call only briefly.
   static constexpr std::size_t kStepBytes = 2 * kMiB;
 
   // At the end of `file`, whose ranges are never reused, or in private memory if it is null.

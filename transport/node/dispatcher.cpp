@@ -196,10 +196,10 @@ Result<wire::Opened> Dispatcher::resume(Connection& connection, const wire::Resu
   return tenants_.attach(tenant, connection);
 }
 
-Result<wire::Ticket> Dispatcher::clone(const Tenant& parent) {
-  const Result<Tenant*> child = tenants_.create(parent.profile);
+Result<wire::Ticket> Dispatcher::clone(Tenant& parent) {
+  const Result<Tenant*> child = tenants_.clone(parent);
   if (!child.ok()) return child.status();
-  Lender::share_slabs(parent, **child);
+
   return (*child)->ticket;
 }
 

@@ -30,7 +30,7 @@ class Dispatcher {
 
   Result<wire::Opened> open(Connection& connection, const wire::Open& request);
   Result<wire::Opened> resume(Connection& connection, const wire::Resume& request);
-  Result<wire::Ticket> clone(const Tenant& parent);
+  Result<wire::Ticket> clone(Tenant& parent);
   Result<Descriptor> dial(const Connection& connection);
   Status attach_lane(Connection& connection, const wire::AttachLane& request);
   static Result<wire::QueueEndpoint> connect_queues(Tenant& tenant, const wire::ConnectQueues& request);

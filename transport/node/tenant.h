@@ -27,7 +27,9 @@ struct Tenant {
   TenantProfile profile;
   std::uint64_t connection = 0;  // Zero while it is held,
   Instant expiry = kNever;       // which is until this time.
+  bool was_attached = false;
   bool leaving = false;
+  std::uint64_t last_clone = 0;
 
   Holdings holdings;
   std::uint64_t slab_bytes = 0;

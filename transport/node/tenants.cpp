@@ -23,6 +23,20 @@ Result<Tenant*> Tenants::create(TenantProfile profile) {
   return &tenant;
 }
 
+Result<Tenant*> Tenants::clone(Tenant& parent) {
+  give_up_unclaimed_clone(parent);
+  Result<Tenant*> child = create(parent.profile);
+  if (!child.ok()) return child;
+  Lender::share_slabs(parent, **child);
+  parent.last_clone = (*child)->id();
+  return child;
+}
+
+void Tenants::give_up_unclaimed_clone(const Tenant& parent) {
+  Tenant* const child = find(parent.last_clone);
+  if (child != nullptr && !child->was_attached) hold(*child, Duration::zero());
+}
+
 Tenant* Tenants::find(std::uint64_t id) {
   const auto found = tenants_.find(id);
   return found != tenants_.end() ? &found->second : nullptr;
@@ -50,6 +64,7 @@ wire::Opened Tenants::attach(Tenant& tenant, Connection& connection) {
   destroy_channels(tenant);
   if (tenant.connection != connection.id) connections_.close(tenant.connection);
   tenant.connection = connection.id;
+  tenant.was_attached = true;
   tenant.expiry = kNever;
   tenant.watches.clear();
   connection.session = tenant.id();
@@ -78,6 +93,7 @@ void Tenants::destroy_channels(Tenant& tenant) {
 
 void Tenants::end(Tenant& tenant) {
   const std::uint64_t id = tenant.id();
+  give_up_unclaimed_clone(tenant);
   destroy_channels(tenant);
   while (!tenant.holdings.empty()) lender_.release(tenant, tenant.holdings.begin()->first);
   if (Connection* connection = connections_.find(tenant.connection)) connection->session = 0;
@@ -94,7 +110,7 @@ void Tenants::expire(Instant now) {
       next_expiry_ = std::min(next_expiry_, tenant.expiry);
       continue;
     }
-    if (tenant.slab_bytes > 0) {
+    if (tenant.slab_bytes > 0 && tenant.was_attached) {
       log_line("client '%s' at %s has not come back; taking back its %s", tenant.profile.name.c_str(),
                tenant.profile.address.c_str(), format_size(tenant.slab_bytes).c_str());
     }

@@ -17,6 +17,9 @@ class Mapping {
   // Shared. Empty on failure, with errno set; it allocates nothing, so the data path may call it.
   static Mapping of_file(int file, std::uint64_t offset, std::size_t bytes, bool writable);
 
+  // The same, writable, at an address that is a multiple of `alignment`.
+  static Mapping of_file_aligned(int file, std::uint64_t offset, std::size_t bytes, std::size_t alignment);
+
   Mapping() = default;
   Mapping(Mapping&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}
   Mapping& operator=(Mapping&& other) noexcept {

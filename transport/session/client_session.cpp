@@ -203,6 +203,8 @@ Result<std::vector<Descriptor>> ClientSession::prepare_child(Instant deadline) {
   if (!ticket.ok()) return ticket.status();
   ++ticket->epoch;
   Result<wire::Opened> reply = link->call(wire::Resume{.ticket = *ticket, .leaving = true}, deadline);
+  // It is the child's session that the node has given up, not this one.
+  if (reply.status().error() == Error::kNotFound) return named({Error::kTimedOut, "a fork took too long"});
   if (!reply.ok()) return named(reply.status());
 
   std::vector<Descriptor> descriptors;
