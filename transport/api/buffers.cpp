@@ -17,6 +17,14 @@ bool is_mapped(std::uintptr_t begin, std::uintptr_t end) {
   return ::msync(pointer_to(first_page), end - first_page, MS_ASYNC) == 0;
 }
 
+// A device goes on using the frames that it was given, so the pager must leave them where they are. Pages
+// that were never touched are filled in too: registering cannot wait for the pager, and would fail on them.
+void pin(std::uintptr_t begin, std::uintptr_t end) {
+  const std::uintptr_t first_page = round_down(begin, kPageBytes);
+  farheap_pin(pointer_to(first_page), end - first_page);
+  ::madvise(pointer_to(first_page), end - first_page, MADV_POPULATE_WRITE);
+}
+
 }  // namespace
 
 Buffers::~Buffers() {
@@ -44,8 +52,7 @@ Status Buffers::add(std::span<std::byte> memory, Channel& channel) {
             format_text("a queue takes at most %zu buffers; register larger ones", kMaxBuffers)};
   }
 
-  // A device goes on using the frames that it was given, so the pager must leave them where they are.
-  if (buffer.pinned) farheap_pin(memory.data(), memory.size());
+  if (buffer.pinned) pin(begin, buffer.end);
   const Result<BufferKey> key = channel.register_buffer(memory);
   if (!key.ok()) {
     unpin(buffer);
