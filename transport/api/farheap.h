@@ -51,7 +51,7 @@ void farheap_evict(const void* address, size_t bytes);
 /* Brings pages in, and keeps them local until they are unpinned. Pins do not nest. */
 void farheap_pin(const void* address, size_t bytes);
 void farheap_unpin(const void* address, size_t bytes);
-/* 1 if touching the range would wait for no node, else 0. */
+/* 0 if any page of the range has been sent away, else 1. */
 int farheap_is_resident(const void* address, size_t bytes);
 
 struct farheap_statistics {

@@ -189,13 +189,13 @@ int Queue::execute(std::span<const farheap_instruction> batch, std::uint64_t* va
   int first_error = FARHEAP_OK;
   std::string first_message;
   while (pipeline_.outstanding() > 0) {
-    if (!pipeline_.has_finished() || pipeline_.outstanding() == batch.size()) await(Duration::max());
-    farheap_completion completion;
-    pipeline_.take({&completion, 1});
-    if (values != nullptr) values[completion.tag] = completion.value;
-    if (completion.error == FARHEAP_OK || first_error != FARHEAP_OK) continue;
-    first_error = completion.error;
-    first_message = farheap_message();
+    await(Duration::max());
+    for (farheap_completion completion{}; pipeline_.take({&completion, 1}) == 1;) {
+      if (values != nullptr) values[completion.tag] = completion.value;
+      if (completion.error == FARHEAP_OK || first_error != FARHEAP_OK) continue;
+      first_error = completion.error;
+      first_message = farheap_message();
+    }
   }
   update_readiness();
   return first_error == FARHEAP_OK ? FARHEAP_OK : fail(first_error, "%s", first_message.c_str());
