@@ -1,5 +1,6 @@
 preload_sources = files(
-  'guest/mailbox.cpp', 'guest/messages.cpp', 'guest/own_heap.cpp', 'guest/own_thread.cpp', 'guest/sync.cpp',
+  'guest/mailbox.cpp', 'guest/messages.cpp', 'guest/own_heap.cpp', 'guest/own_space.cpp',
+  'guest/own_thread.cpp', 'guest/sync.cpp',
   'heap/big_blocks.cpp', 'heap/malloc.cpp', 'heap/new.cpp', 'heap/purge.cpp',
   'hints/hints.cpp',
   'kernel/pin_watch.cpp', 'kernel/process_memory.cpp', 'kernel/userfaultfd.cpp',

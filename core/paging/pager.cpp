@@ -12,6 +12,8 @@ constexpr std::uint64_t kReadAheadDivisor = 4;
 constexpr std::uint64_t kMinTrayPages = 32;
 constexpr std::uint64_t kMaxHeadroomPages = 512;
 constexpr std::uint64_t kMaxReadAheadPages = 3072;
+// For what tables and buffers grow by in one step.
+constexpr std::uint64_t kMarginPages = 16;
 constexpr std::size_t kUsualWaiters = 256;
 
 }  // namespace
@@ -39,7 +41,7 @@ void Pager::apply_budget() {
 
   const std::uint64_t table_bytes = state_.table.bytes() + state_.replacement.bytes();
   const std::uint64_t own_pages =
-      Evictor::kMaxTrays * tray_pages + fetcher_.buffer_pages() + table_bytes / kPageBytes;
+      Evictor::kMaxTrays * tray_pages + fetcher_.buffer_pages() + table_bytes / kPageBytes + kMarginPages;
   // A sparse heap can have tables as large as the limit, and must still run.
   budget_pages_ =
       std::max({limit_pages - std::min(limit_pages, own_pages), limit_pages / 4, kMinBudgetPages});

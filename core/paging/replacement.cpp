@@ -41,7 +41,7 @@ Queue Replacement::judge(Page page, PageEntry& entry, Arrival arrival) {
   if (arrival != Arrival::kStream) {
     const bool at_once = distance < capacity_ / 4;
     entry.heat = at_once ? std::min<unsigned>(entry.heat + 1, PageEntry::kMaxHeat) : entry.heat / 2;
-    entry.lives = entry.heat;
+    entry.lives = soon ? std::max<unsigned>(entry.heat, 1) : 0;
     return soon || has_room ? Queue::kProtected : Queue::kProbation;
   }
   entry.lives = 0;

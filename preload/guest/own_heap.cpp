@@ -8,6 +8,7 @@
 #include <new>
 
 #include "core/base/log.h"
+#include "preload/guest/own_space.h"
 #include "preload/guest/raw.h"
 #include "preload/guest/sync.h"
 
@@ -29,11 +30,6 @@ constexpr std::size_t kGrain = sizeof(Header);
 constexpr std::size_t kLargestExactSpan = 8 * kKiB;  // Larger ones are powers of two.
 constexpr std::size_t kSmallestMappedSpan = 64 * kKiB;
 constexpr std::size_t kChunkBytes = 256 * kKiB;
-
-std::byte* map_pages(std::size_t bytes, int protection, int flags) {
-  const long start = raw::call(SYS_mmap, 0, bytes, protection, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
-  return raw::failed(start) ? nullptr : reinterpret_cast<std::byte*>(start);
-}
 
 Header& header_of(const void* block) { return *(static_cast<Header*>(const_cast<void*>(block)) - 1); }
 
@@ -114,14 +110,17 @@ class Heap {
   std::size_t chunk_left_ = 0;
 };
 
-std::byte* grow_anywhere(std::size_t bytes) { return map_pages(bytes, PROT_READ | PROT_WRITE, 0); }
+std::byte* grow_anywhere(std::size_t bytes) {
+  std::byte* start = own_space::map(bytes, PROT_READ | PROT_WRITE);
+  return start != nullptr ? start : own_space::take_from_reserve(bytes);
+}
 
 // Called under the heap's lock.
 std::byte* grow_inside_fence(std::size_t bytes) {
   static constinit std::size_t left = 0;
   std::uintptr_t end = fenced_heap::end_address.load(std::memory_order_relaxed);
   if (end == 0) {
-    const std::byte* start = map_pages(fenced_heap::kBytes, PROT_NONE, MAP_NORESERVE);
+    const std::byte* start = own_space::map(fenced_heap::kBytes, PROT_NONE, MAP_NORESERVE);
     if (start == nullptr) return nullptr;
     end = reinterpret_cast<std::uintptr_t>(start) + fenced_heap::kBytes;
     left = fenced_heap::kBytes;

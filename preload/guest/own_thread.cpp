@@ -10,6 +10,7 @@
 
 #include "preload/guest/next.h"
 #include "preload/guest/own_heap.h"
+#include "preload/guest/own_space.h"
 #include "preload/guest/raw.h"
 #include "preload/guest/sync.h"
 
@@ -40,11 +41,10 @@ bool OwnThread::prepare() {
   // The program's static TLS comes out of the stack.
   const auto least_stack = FARHEAP_NEXT_AS(std::size_t(const pthread_attr_t*), "__pthread_get_minstack");
   const std::size_t bytes = round_up(kStackBytes + least_stack(&attributes), kPageBytes);
-  const long guard =
-      raw::call(SYS_mmap, 0, kPageBytes + bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
-  if (raw::failed(guard) || raw::call(SYS_mprotect, guard + kPageBytes, bytes, PROT_READ | PROT_WRITE) != 0)
+  std::byte* guard = own_space::map(kPageBytes + bytes, PROT_NONE, MAP_STACK);
+  if (guard == nullptr || raw::call(SYS_mprotect, guard + kPageBytes, bytes, PROT_READ | PROT_WRITE) != 0)
     return false;
-  pthread_attr_setstack(&attributes, reinterpret_cast<void*>(guard + kPageBytes), bytes);
+  pthread_attr_setstack(&attributes, guard + kPageBytes, bytes);
 
   pthread_t thread{};
   const int error = FARHEAP_NEXT(pthread_create)(&thread, &attributes, record_control_block, this);

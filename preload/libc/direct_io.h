@@ -7,6 +7,9 @@
 
 namespace farheap {
 
+// For a buffer that is about to be registered. Linux 6.1 fails, rather than faults, on its absent pages.
+void before_pinning(const void* start, std::size_t bytes);
+
 // These pass on the call's result, which is negative for failure.
 inline long after_open(long result, long flags) {
   if (result >= 0 && (flags & O_DIRECT) != 0) PinWatch::announce();

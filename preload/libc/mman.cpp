@@ -72,17 +72,20 @@ FARHEAP_EXPORT(long, shmat, int id, Address address, int flags) {
   return with_errno(mappings::attach_shared(id, address, flags));
 }
 
-FARHEAP_EXPORT(void*, sbrk, std::intptr_t change) {
-  void* before = FARHEAP_NEXT(sbrk)(change);
+// tcmalloc defines `sbrk` itself, and calls this.
+FARHEAP_EXPORT(void*, __sbrk, std::intptr_t change) {
+  void* before = FARHEAP_NEXT_AS(void*(std::intptr_t), "__sbrk")(change);
   const auto address = reinterpret_cast<Address>(before);
   if (before != MAP_FAILED) mappings::follow_break(address, address + change);
   return before;
 }
 
+FARHEAP_EXPORT(void*, sbrk, std::intptr_t change) { return exported___sbrk(change); }
+
 FARHEAP_EXPORT(int, brk, void* end) {
-  const void* before = FARHEAP_NEXT(sbrk)(0);
+  const void* before = exported___sbrk(0);
   const int result = FARHEAP_NEXT(brk)(end);
-  const void* after = FARHEAP_NEXT(sbrk)(0);
+  const void* after = exported___sbrk(0);
   mappings::follow_break(reinterpret_cast<Address>(before), reinterpret_cast<Address>(after));
   return result;
 }

@@ -1,9 +1,12 @@
 // `syscall`, through which programs reach the same calls as through the other wrappers.
+#include <linux/io_uring.h>
 #include <sched.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <optional>
+#include <span>
 
 #include "preload/guest/next.h"
 #include "preload/guest/raw.h"
@@ -66,6 +69,14 @@ std::optional<long> call_to_fork(long number, const Arguments& arguments) {
   return fork_by_system_call(number, arguments, clone.flags);
 }
 
+void before_registering(const Arguments& arguments) {
+  const auto* buffers = reinterpret_cast<const iovec*>(arguments[2]);
+  if (static_cast<unsigned>(arguments[1]) != IORING_REGISTER_BUFFERS || buffers == nullptr) return;
+  for (const iovec& buffer : std::span{buffers, static_cast<unsigned>(arguments[3])}) {
+    before_pinning(buffer.iov_base, buffer.iov_len);
+  }
+}
+
 std::optional<long> call_on_process(long number, const Arguments& arguments) {
   const auto call = [&] { return raw::enter(number, arguments); };
   const auto user = [&](std::size_t index) { return static_cast<uid_t>(arguments[index]); };
@@ -89,6 +100,7 @@ std::optional<long> call_on_process(long number, const Arguments& arguments) {
     case SYS_openat2:
     case SYS_io_setup:
     case SYS_io_uring_setup: return after_open(call(), O_DIRECT);
+    case SYS_io_uring_register: before_registering(arguments); return call();
     case SYS_exit_group: runtime::leave(true); return call();
     default: return std::nullopt;
   }

@@ -5,6 +5,8 @@
 
 #include <atomic>
 
+#include "preload/guest/own_heap.h"
+#include "preload/guest/own_space.h"
 #include "preload/guest/raw.h"
 #include "preload/runtime/runtime.h"
 
@@ -75,6 +77,7 @@ void drop_traits(PageRange pages, Traits traits) {
 }
 
 long map(std::uintptr_t address, std::size_t bytes, int protection, int flags, int file, long offset) {
+  if (acting_for_farheap && address == 0) address = own_space::hint(bytes);
   const bool replaces = (flags & MAP_FIXED) != 0 && runtime::may_manage(checked_range(address, bytes));
   const bool adopts = runtime::is_managing() && is_pageable(flags) && (bytes >= kLeastPagedBytes || replaces);
   // Populating could pass the limit before the pager had seen the mapping.

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "core/base/log.h"
+#include "preload/guest/own_space.h"
 #include "preload/guest/raw.h"
 #include "preload/kernel/presence.h"
 #include "preload/space/managed_filter.h"
@@ -15,6 +16,7 @@ using Kind = Request::Kind;
 void AddressSpace::begin_paging(Pager& pager, const Userfaultfd& faults) {
   pager_ = &pager;
   faults_ = &faults;
+  own_space::keep_reserve();
   watch_again(kAllPages);
   regions_.for_each(kAllPages, [this](Region region) {
     if ((region.traits & trait::kWritable) != 0) note_present(region.pages);
@@ -107,6 +109,7 @@ void AddressSpace::adopt(Region region, bool touched) {
   if (region.pages.end > kPageLimit || (pager_ != nullptr && faults_->watch(region.pages) != 0)) {
     return forget(region.pages);
   }
+  if (pager_ != nullptr) own_space::keep_reserve();
   pager_ != nullptr ? pager_->map(region) : regions_.add(region);
   managed_filter::mark(region.pages);
   if (touched && pager_ != nullptr) note_present(region.pages);

@@ -1,0 +1,78 @@
+// The rules for batches, workers and spinning.
+#include <criterion/criterion.h>
+
+#include "core/paging/batch_sizer.h"
+#include "core/paging/spin_gauge.h"
+#include "core/paging/worker_governor.h"
+
+using namespace farheap;
+using namespace std::chrono_literals;
+
+TestSuite(policy, .timeout = 30);
+
+namespace {
+
+Instant work_for(WorkerGovernor& governor, Instant now, Duration length, bool backlog) {
+  for (const Instant end = now + length; now < end; now += 50us) governor.observe(now, backlog);
+  return now;
+}
+
+}  // namespace
+
+Test(policy, a_batch_grows_with_a_backlog_and_shrinks_for_a_waiting_thread) {
+  BatchSizer sizer{4, 32};
+  for (const unsigned expected : {8, 16, 32, 32}) {
+    sizer.adapt(true, false);
+    cr_assert_eq(sizer.size(), expected);
+  }
+  sizer.adapt(false, false);
+  cr_assert_eq(sizer.size(), 32);
+  for (const unsigned expected : {16, 8, 4, 4}) {
+    sizer.adapt(false, true);
+    cr_assert_eq(sizer.size(), expected);
+  }
+}
+
+Test(policy, workers_come_with_a_lasting_backlog_and_go_with_it) {
+  WorkerGovernor governor{3};
+  Instant now = work_for(governor, Instant{1s}, WorkerGovernor::kBacklogBound / 2, true);
+  cr_assert_eq(governor.workers(), 0);
+  now = work_for(governor, now, WorkerGovernor::kBacklogBound, true);
+  cr_assert_eq(governor.workers(), 1);
+  now = work_for(governor, now, 10 * WorkerGovernor::kBacklogBound, true);
+  cr_assert_eq(governor.workers(), 3);
+  work_for(governor, now, 2 * WorkerGovernor::kQuietBound, false);
+  cr_assert_eq(governor.workers(), 0);
+}
+
+Test(policy, a_host_with_one_core_gets_no_workers) {
+  WorkerGovernor governor{0};
+  work_for(governor, Instant{1s}, 100ms, true);
+  cr_assert_eq(governor.workers(), 0);
+}
+
+Test(policy, a_worker_that_had_no_core_is_not_replaced_at_once) {
+  WorkerGovernor governor{2};
+  Instant now = work_for(governor, Instant{1s}, 10ms, true);
+  governor.on_crowding(now);
+  now = work_for(governor, now, WorkerGovernor::kRestAfterCrowding / 2, true);
+  cr_assert_eq(governor.workers(), 1);
+  work_for(governor, now, WorkerGovernor::kRestAfterCrowding, true);
+  cr_assert_eq(governor.workers(), 2);
+}
+
+Test(policy, spinning_goes_on_only_while_it_finds_work) {
+  SpinGauge gauge;
+  const auto spins_in = [&](int chances, bool found_work) {
+    int spins = 0;
+    for (int i = 0; i < chances; ++i) {
+      if (gauge.next_spin() == Duration::zero()) continue;
+      ++spins;
+      gauge.on_spin(found_work);
+    }
+    return spins;
+  };
+  cr_assert_gt(spins_in(1000, true), 950);
+  cr_assert_lt(spins_in(1000, false), 50);
+  cr_assert_gt(spins_in(1000, true), 950);
+}

@@ -1,0 +1,122 @@
+// What is read ahead, for programs that touch pages in various orders.
+#include <criterion/criterion.h>
+
+#include <set>
+#include <utility>
+#include <vector>
+
+#include "core/base/random.h"
+#include "core/paging/neighbours.h"
+#include "core/paging/streams.h"
+
+using namespace farheap;
+
+TestSuite(prefetch, .timeout = 30);
+
+namespace {
+
+constexpr Page kBase = 1 << 24;
+constexpr int kTouches = 20000;
+
+// A memory with no limit, in which whatever is asked for arrives at once.
+struct Reader {
+  void touch(Page page) {
+    if (!present.insert(page).second) return;
+    ++faults;
+    const std::optional<Window> window = streams.on_fault(page, sequential).window;
+    bool marked = false;
+    for (std::uint64_t position = 0; window && position < window->count; ++position) {
+      if (present.contains(window->at(position))) continue;
+      if (position >= window->marker_from && !std::exchange(marked, true)) continue;
+      present.insert(window->at(position));
+    }
+  }
+
+  Streams streams;
+  std::set<Page> present;
+  int faults = 0;
+  bool sequential = false;
+};
+
+}  // namespace
+
+Test(prefetch, any_steady_stride_is_followed) {
+  for (const int stride : {1, -1, 2, 5, -7, 300}) {
+    Reader reader;
+    for (int i = 0; i < kTouches; ++i) reader.touch(kBase + i * stride);
+    cr_assert_lt(reader.faults, 40, "stride %d: %d faults", stride, reader.faults);
+    cr_assert_leq(reader.present.size(), kTouches + 2 * Streams::kMaxWindowPages);
+  }
+}
+
+Test(prefetch, interleaved_streams_are_each_followed) {
+  Reader reader;
+  for (int i = 0; i < kTouches; ++i) {
+    for (int stream = 0; stream < 12; ++stream) {
+      reader.touch(kBase + stream * 1'000'000 + (stream % 2 == 0 ? i : -3 * i));
+    }
+  }
+  cr_assert_lt(reader.faults, 12 * kTouches / 50, "%d faults", reader.faults);
+}
+
+Test(prefetch, a_stream_survives_random_faults_between_its_own) {
+  Reader reader;
+  Random random{1};
+  for (int i = 0; i < kTouches; ++i) {
+    reader.touch(kBase + i);
+    reader.touch(2 * kBase + random.below(kBase));
+  }
+  cr_assert_lt(reader.faults, kTouches + 100);
+}
+
+Test(prefetch, random_touches_bring_next_to_nothing) {
+  Reader reader;
+  Random random{2};
+  for (int i = 0; i < kTouches; ++i) reader.touch(kBase + random.below(200'000));
+  cr_assert_lt(reader.present.size(), reader.faults + kTouches / 50);
+}
+
+Test(prefetch, pairs_of_pages_stop_starting_streams) {
+  Reader reader;
+  Random random{3};
+  for (int i = 0; i < kTouches; ++i) {
+    const Page first = kBase + random.below(kBase);
+    reader.touch(first);
+    reader.touch(first + 1);
+  }
+  cr_assert_lt(reader.present.size(), 2 * kTouches + kTouches / 50);
+}
+
+Test(prefetch, streams_together_stay_within_their_allowance) {
+  Reader reader;
+  reader.streams.set_allowance(256);
+  for (int i = 0; i < kTouches; ++i) {
+    for (int stream = 0; stream < 4; ++stream) reader.touch(kBase + stream * 1'000'000 + i);
+  }
+  cr_assert_leq(reader.present.size(), 4 * kTouches + 256);
+}
+
+Test(prefetch, the_programs_word_starts_a_stream_at_once) {
+  Reader reader{.sequential = true};
+  reader.touch(kBase);
+  cr_assert_gt(reader.present.size(), 500);
+}
+
+Test(prefetch, neighbours_come_only_while_they_are_wanted) {
+  Neighbours neighbours;
+  Random random{4};
+  const auto read_objects = [&](Page pages_each) {
+    for (int i = 0; i < 5000; ++i) {
+      const Page first = random.below(kBase) * Neighbours::kClusterPages;
+      for (Page page = 0; page < pages_each; ++page) {
+        if (neighbours.on_fault(first + page * 7 % 16, Neighbours::kClusterPages - 1 - page)) break;
+      }
+    }
+  };
+  read_objects(10);
+  cr_assert(neighbours.paying());
+  read_objects(1);
+  cr_assert_not(neighbours.paying());
+  read_objects(10);
+  cr_assert(neighbours.paying());
+}
