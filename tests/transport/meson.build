@@ -7,7 +7,7 @@ transport_rig = static_library(
 transport_test = executable(
   'transport_test',
   'channel_test.cpp', 'every_transport.cpp', 'fork_test.cpp', 'policy_test.cpp', 'protocol_test.cpp',
-  'region_test.cpp', 'serve_test.cpp', 'session_test.cpp', 'verbs_test.cpp',
+  'region_test.cpp', 'serve_test.cpp', 'session_test.cpp', 'silence_test.cpp', 'verbs_test.cpp',
   link_with: transport_rig, dependencies: [criterion_dep, transport_test_deps], cpp_args: '-O0',
 )
 test(
@@ -17,6 +17,10 @@ test(
 test(
   'transport-processes', transport_test,
   args: ['--filter', '@(forking|private_node|serve)/*'], depends: farheap_command, suite: 'process', timeout: 300,
+)
+test(
+  'transport-silence', transport_test,
+  args: ['--filter', 'silence/*'], depends: farheap_command, suite: 'long', timeout: 300,
 )
 test(
   'transport-soft-roce', transport_test,

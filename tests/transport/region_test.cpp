@@ -96,6 +96,19 @@ ON_EVERY_TRANSPORT(only_an_administrator_writes_the_nodes_own_regions) {
   cr_assert(std::memcmp(log.data(), pattern(1, kPageBytes).data(), kPageBytes) == 0);
 }
 
+Test(shm, memory_does_not_turn_to_zeros_when_the_node_stops, .timeout = 120) {
+  Rig rig{Transport::kShm};
+  Client client = rig.client();
+  std::vector<RemoteArea> areas;
+  for (int index = 0; index < 100; ++index) {
+    areas.push_back(index % 2 == 0 ? client.slab(kMinSlabBytes)
+                                   : client.region(to_create(std::to_string(index))));
+    client.fill(areas.back(), 1);
+  }
+  rig.stop();
+  for (const RemoteArea& area : areas) cr_assert(client.holds(area, 1));
+}
+
 ON_EVERY_TRANSPORT(a_watcher_is_woken_once_its_word_has_changed) {
   const Client waiter = rig.client();
   Client notifier = rig.client();
@@ -118,6 +131,12 @@ ON_EVERY_TRANSPORT(a_watcher_is_woken_once_its_word_has_changed) {
   cr_assert(notice.kind == Notice::Kind::kWoken && notice.tag == 3 && notice.value == 7);
   must(waiter.session->watch(watched, 8, 0, 4));  // Already different, so no wake-up is lost.
   cr_assert(waiter.await_notice().tag == 4);
+
+  must(waiter.session->watch(watched, 8, 0, 5));
+  waiter.session->unwatch(5);  // Too late to stop the node, whose notice must not fire the next watch.
+  must(waiter.session->watch(watched, 8, 7, 5));
+  must(waiter.session->query_stats(patiently()));
+  cr_assert(!waiter.session->take_notice());
 }
 
 }  // namespace farheap::testing

@@ -16,6 +16,8 @@ class Inventory {
   Inventory(NodeStats& stats, bool in_files) : stats_(stats), in_files_(in_files) {}
 
   Status start() { return worker_.start(); }
+  // From here on nothing is emptied: a client on this host may outlive the node, and must not read zeros.
+  void stop() { worker_.stop(); }
   bool in_files() const { return in_files_; }
 
   // An area counts as used until its last reference goes, which must be before the inventory does.

@@ -4,13 +4,14 @@
 
 namespace farheap {
 
-MemoryWorker::~MemoryWorker() {
+void MemoryWorker::stop() {
   {
     const std::lock_guard lock{mutex_};
     stopping_ = true;
   }
   has_work_.notify_one();
   if (thread_) ::pthread_join(*thread_, nullptr);
+  thread_.reset();
 }
 
 Status MemoryWorker::start() {

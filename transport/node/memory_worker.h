@@ -18,9 +18,11 @@ class MemoryWorker {
  public:
   MemoryWorker() = default;
   MemoryWorker(const MemoryWorker&) = delete;
-  ~MemoryWorker();
+  ~MemoryWorker() { stop(); }
 
   Status start();
+  // Leaves what is queued, then or later, as it is.
+  void stop();
 
   void prepare(std::shared_ptr<Backing> backing);
   void discard(std::shared_ptr<Backing> backing);

@@ -14,6 +14,7 @@ class Server final : public Node {
  public:
   static Result<std::unique_ptr<Server>> create(NodeOptions options);
   Server(NodeOptions options, Poller poller, Wakeup wakeup);
+  ~Server() override { inventory_.stop(); }
 
   // One pass of `run`, which waits no longer than `deadline`. Returns whether any descriptor was ready.
   bool turn(Instant deadline);

@@ -22,11 +22,11 @@ constexpr std::size_t kBulkLane = 1;
 ChannelLimits limits_of(const Device& device) {
   const ibv_device_attr& offered = device.attributes();
   const auto places = static_cast<std::uint32_t>(std::min(offered.max_qp_wr, offered.max_cqe));
-  return {
-      .max_in_flight = std::min(places / SendQueue::kPlacesPerInstruction, kMaxInFlight),
-      .max_segments = static_cast<std::uint32_t>(std::min({offered.max_sge, offered.max_sge_rd, kMaxPieces})),
-      .max_instruction_bytes = std::min(device.port().attributes.max_msg_sz, kMaxInstructionBytes),
-      .needs_registration = true};
+  const int read_pieces = offered.max_sge_rd > 0 ? offered.max_sge_rd : offered.max_sge;  // Not all say.
+  return {.max_in_flight = std::min(places / SendQueue::kPlacesPerInstruction, kMaxInFlight),
+          .max_segments = static_cast<std::uint32_t>(std::min({offered.max_sge, read_pieces, kMaxPieces})),
+          .max_instruction_bytes = std::min(device.port().attributes.max_msg_sz, kMaxInstructionBytes),
+          .needs_registration = true};
 }
 
 std::size_t index_of(BufferKey key) { return static_cast<std::size_t>(key) - 1; }

@@ -57,7 +57,7 @@ void ClientSession::release(const RemoteArea& area) {
   if (shared_areas_ != nullptr) shared_areas_->remove(area);
   if (--held->second.opens > 0) return;
   held_.erase(held);
-  std::erase_if(watches_, [&](const auto& watch) { return watch.second == id; });
+  std::erase_if(watches_, [&](const Watching& watch) { return watch.region == id; });
   if (!broken()) link_.tell(wire::Release{.area = id});
 }
 
@@ -109,13 +109,18 @@ Status ClientSession::watch(const RemoteArea& region, std::uint64_t offset, std:
   if (watches_.size() >= kMaxWatches) {
     return named({Error::kBusy, format_text("a client watches at most %zu words at once", kMaxWatches)});
   }
-  if (!watches_.emplace(tag, region.id).second) return named({Error::kExists, "another watch has that tag"});
-  link_.tell(wire::Watch{.area = region.id, .offset = offset, .seen = seen, .tag = tag});
+  if (std::ranges::count(watches_, tag, &Watching::tag) > 0)
+    return named({Error::kExists, "another watch has that tag"});
+  watches_.push_back({.number = ++last_watch_, .tag = tag, .region = region.id});
+  link_.tell(wire::Watch{.area = region.id, .offset = offset, .seen = seen, .tag = last_watch_});
   return check_connected();
 }
 
 void ClientSession::unwatch(std::uint64_t tag) {
-  if (watches_.erase(tag) > 0 && !broken()) link_.tell(wire::Unwatch{.tag = tag});
+  const auto found = std::ranges::find(watches_, tag, &Watching::tag);
+  if (found == watches_.end()) return;
+  if (!broken()) link_.tell(wire::Unwatch{.tag = found->number});
+  watches_.erase(found);
 }
 
 Status ClientSession::wake(const RemoteArea& region) {
@@ -138,8 +143,10 @@ std::optional<Notice> ClientSession::take_notice() {
 void ClientSession::hear(const wire::Frame& frame) {
   if (frame.type == wire::Type::kWoken) {
     const std::optional<wire::Woken> woken = wire::decode<wire::Woken>(frame.body);
-    if (!woken || watches_.erase(woken->tag) == 0) return;
-    notices_.push_back({.kind = Notice::Kind::kWoken, .tag = woken->tag, .value = woken->value});
+    const auto found = woken ? std::ranges::find(watches_, woken->tag, &Watching::number) : watches_.end();
+    if (found == watches_.end()) return;
+    notices_.push_back({.kind = Notice::Kind::kWoken, .tag = found->tag, .value = woken->value});
+    watches_.erase(found);
   } else if (std::optional<wire::News> news = wire::decode<wire::News>(frame.body);
              news && frame.type == wire::Type::kNews) {
     hear_news(news->draining, std::move(news->bulletin));

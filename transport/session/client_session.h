@@ -53,6 +53,11 @@ class ClientSession final : public Session {
     std::size_t opens = 0;
     bool is_region = false;
   };
+  struct Watching {
+    std::uint64_t number = 0;
+    std::uint64_t tag = 0;
+    std::uint64_t region = 0;
+  };
   struct Lanes {
     Descriptor urgent;
     Descriptor bulk;
@@ -103,8 +108,10 @@ class ClientSession final : public Session {
   bool told_draining_ = false;
 
   std::map<std::uint64_t, Held> held_;
-  std::shared_ptr<SharedAreas> shared_areas_;       // On kFiles.
-  std::map<std::uint64_t, std::uint64_t> watches_;  // From tag to region.
+  std::shared_ptr<SharedAreas> shared_areas_;  // On kFiles.
+  // The node knows a watch by a number that is never reused, so a late notice cannot fire a newer watch.
+  std::vector<Watching> watches_;
+  std::uint64_t last_watch_ = 0;
   std::deque<Notice> notices_;
 
   std::uint32_t last_channel_ = 0;
