@@ -49,4 +49,26 @@ Test(doctor, a_user_without_userfaultfd_is_told_what_to_ask_for) {
                  "an administrator can");
 }
 
+TestSuite(doctor_in_guest, .timeout = 300);
+
+Test(doctor_in_guest, pages_over_rdma) {
+  const NodeProcess node{{.listen = "rdma", .capacity = "128M"}};
+  const std::string chart = output_of({"doctor", "--remote", node.url()});
+  expect_text(chart, "port 1 active");
+  expect_text(chart, "ok    paging       over rdma://");
+}
+
+Test(doctor_in_guest, a_share_follows_a_real_cgroup_v2) {
+  const char* const script =
+      "mount -t cgroup2 none \"$0\" && cd \"$0\" && echo +memory >cgroup.subtree_control && mkdir -p "
+      "job/step && "
+      "echo 200M >job/memory.max && echo $$ >job/step/cgroup.procs && exec \"$1\" doctor --remote "
+      "shm:///absent";
+  const TemporaryDirectory directory;
+  const Outcome outcome = run({"unshare", "--mount", "sh", "-c", script, directory.path(), command_path()},
+                              {.environment = {{"FARHEAP_LOCAL", "25%"}}});
+  expect_text(outcome.describe(), "a cgroup limit of 200M");
+  expect_text(outcome.describe(), " 50M\n");
+}
+
 }  // namespace farheap::testing

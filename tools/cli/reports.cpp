@@ -39,6 +39,15 @@ Report to_report(const nlohmann::json& json) {
   return report;
 }
 
+// A daemon may outlive us with this file's path in its environment, and our pid may be reused. So the
+// file gets a descriptor number that another process is unlikely to have open.
+Descriptor unnamed_file() {
+  constexpr int kUnusualNumber = 987;
+  Descriptor file{memfd_create("farheap-reports", MFD_CLOEXEC)};
+  Descriptor moved{fcntl(file.get(), F_DUPFD_CLOEXEC, kUnusualNumber)};
+  return moved.valid() ? std::move(moved) : std::move(file);
+}
+
 std::string read_from(int file, off_t offset) {
   std::string text;
   std::vector<char> block(64 * kKiB);
@@ -88,7 +97,7 @@ std::string describe_several(const std::vector<Report>& reports) {
 Result<ReportCollector> ReportCollector::start(const Settings& settings) {
   ReportCollector collector;
   if (settings.report_file.empty()) {
-    collector.file_.reset(memfd_create("farheap-reports", MFD_CLOEXEC));
+    collector.file_ = unnamed_file();
     const std::string path = format_text("/proc/%d/fd/%d", getpid(), collector.file_.get());
     setenv("FARHEAP_REPORT", path.c_str(), 1);
   } else {
