@@ -17,7 +17,8 @@ constexpr int kMinAttemptsPerTimeout = 8;
 constexpr int kRestPerAttempt = 20;
 constexpr Duration kRetireInterval = milliseconds{2};
 constexpr unsigned kMaxFailedWrites = 8;
-// Comparing two unused nodes evens a large pool out nearly as well as connecting to all of it.
+// Comparing two unused nodes, and one more for each that is used, gives every slab two fresh choices. That
+// evens a large pool out nearly as well as connecting to all of it.
 constexpr std::size_t kUnusedNodesCompared = 2;
 
 // The share of the node's room that this process would have with `bytes` more.
@@ -190,12 +191,14 @@ NodeChoice NodeSet::choose(std::uint32_t pages, std::span<const NodeId> holders,
   };
   const std::size_t unused = std::ranges::count_if(
       nodes_, [&](const NodeView& node) { return eligible(node) && node.up() && node.held_bytes == 0; });
+  const std::size_t used =
+      std::ranges::count_if(nodes_, [](const NodeView& node) { return node.held_bytes > 0; });
   const auto rank = [&](const NodeView& node) {
     const bool shares_host = std::ranges::any_of(holders, [&](NodeId id) {
       const NodeView& holder = (*this)[id];
       return node.host != 0 && holder.host == node.host && holder.takes_writes();
     });
-    const int unknown = unused < kUnusedNodesCompared ? -1 : 1;
+    const int unknown = unused < kUnusedNodesCompared + used ? -1 : 1;
     const int order = node.up() ? 0 : (node.is_out() && node.free_bytes ? 2 : unknown);
     const double load = node.up() ? load_with(node, options_.slab_bytes(pages)) : 0;
     return std::tuple(shares_host, order, load, node.tie_break);

@@ -131,7 +131,9 @@ TestSuite(rdma, .timeout = 400);
 
 Test(rdma, every_node_is_replaced_under_a_program) {
   if (rdma_address().empty()) cr_skip_test("needs the Soft-RoCE device of tests/lab/in-guest");
-  replace_every_node({.listen = "rdma", .capacity = "128M"}, "idle", "28");
+  replace_every_node(
+      {.listen = "rdma://" + rdma_address() + ":0", .capacity = "128M", .arguments = {"--insecure"}}, "idle",
+      "28");
 }
 
 }  // namespace farheap::testing

@@ -94,7 +94,7 @@ is_killed_with_srun() {
 
 sorts() {
     local digest
-    digest=$("$sort_workload" "$farheap" run --slurm --local 83M --report "$work/report" --)
+    digest=$("$sort_workload" "$farheap" run --slurm --local 166M --report "$work/report" --)
     grep -qx "# Digest: $digest" "$sort_workload"
     grep -qE '"pages_evicted": ?[0-9]{5}' "$work/report"
     (($(grep -oE 'tcp://[0-9.:]+' "$work/report" | sort -u | wc -l) == 2))
