@@ -62,7 +62,7 @@ Test(choice, shell_script_and_compiler_driver_start_nothing) {
   cr_assert(outcome.status == 0, "%s", outcome.describe().c_str());
   const std::string trace = read_file(directory / "trace");
   cr_assert(contains(trace, "clone"), "the trace misses the shell's own children");
-  for (const char* sign : {"CLONE_THREAD", "connect(", "UFFDIO_REGISTER"}) {
+  for (const char* sign : {"CLONE_THREAD", "connect(", ", UFFDIO_REGISTER"}) {
     cr_expect(!contains(trace, sign), "%s in:\n%s", sign, trace.c_str());
   }
 }

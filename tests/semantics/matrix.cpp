@@ -20,7 +20,7 @@ constexpr const char* kUsage =
     R"(usage: matrix [OPTIONS] [PATTERN...]      for example: matrix --over tcp 'fork/*' mlock
   --over shm|tcp|rdma|native    where pages go (shm); native checks the cases themselves
   --eviction auto|move|protect  the route by which they leave (auto)
-  --small                       an eighth of the sizes and of the 32M limit
+  --small                       a sixteenth of the sizes, with 4M local in place of 32M
   --ordinary-user               as nobody, with only /dev/userfaultfd; in the guest only
 )";
 

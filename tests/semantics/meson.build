@@ -14,7 +14,7 @@ semantics_with_own_allocator = executable(
 )
 # For the guest, where code runs many times slower.
 semantics_small = executable(
-  'semantics-small', case_sources, 'verbs.c', c_args: ['-D_GNU_SOURCE', '-DUNIT_KIB=128'],
+  'semantics-small', case_sources, 'verbs.c', c_args: ['-D_GNU_SOURCE', '-DUNIT_KIB=64'],
   dependencies: [threads_dep, dependency('libibverbs')], kwargs: case_settings,
 )
 atfork_library = shared_library('atfork', 'atfork_library.c', dependencies: threads_dep)

@@ -8,4 +8,15 @@ benchmark_programs = [
   executable('delay-proxy', 'delay_proxy.cpp', dependencies: transport_dep),
   executable('channel-bench', 'channel_bench.cpp', link_with: blocking_channel_lib, dependencies: transport_dep),
 ]
-alias_target('benchmarks', benchmark_programs, farheap_command)
+
+connect_symbol = (
+  '_ZN7farheap7Session7connectERKNS_7NodeUrlERKNS_14SessionOptionsE'
+  + 'NSt6chrono10time_pointINS7_3_V212steady_clockENS7_8durationIlSt5ratioILl1ELl1000000000EEEEEE'
+)
+benchmark_programs += shared_library(
+  'farheap-blocking', 'blocking_session.cpp', renamed_jemalloc,
+  objects: farheap_library.extract_all_objects(recursive: false), link_with: blocking_channel_lib,
+  dependencies: transport_dep, cpp_args: guest_args + ['-DCONNECT_SYMBOL="@0@"'.format(connect_symbol)],
+  link_args: preload_link_args + ['-Wl,--wrap=' + connect_symbol],
+)
+alias_target('benchmarks', benchmark_programs, farheap_command, farheap_library)

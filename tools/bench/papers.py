@@ -4,6 +4,9 @@ Every baseline is tried at several settings, and all of them are shown.
 """
 
 import json
+import math
+import os
+from functools import partial
 from pathlib import Path
 
 from launch import BUILD, LIBRARY, Plan, Workload, output_of
@@ -12,6 +15,7 @@ from results import Row, Table, in_turn
 CHANNEL_BENCH = str(BUILD / "tools/bench/channel-bench")
 BLOCKING_LIBRARY = BUILD / "tools/bench/libfarheap-blocking.so"
 BLOCKING_THREADS = [1, 4, 16, 30]
+THREADS_UNDER_PROGRAMS = [1, 16]
 # The baseline's threads do not survive a fork.
 PROGRAMS_THAT_DO_NOT_FORK = ["memcached", "numpy", "sort", "sqlite"]
 CLIENT_CPU, THROUGHPUT = "client CPU µs/page", "MiB/s"
@@ -48,21 +52,22 @@ def data_path(plan: Plan) -> list[Table]:
         return Table(f"{title} over tcp, against a number of threads that each block on one page", rows)
 
     def program(name: str) -> Row:
-        def seconds(library: Path) -> float:
+        def seconds(library: Path, threads: int) -> float:
+            os.environ["BLOCKING_THREADS"] = str(threads)
             return Workload(name).run_paged("tcp", 25, library).seconds
 
-        return in_turn(
-            name,
-            plan.runs,
-            {"blocking": lambda: seconds(BLOCKING_LIBRARY), "farheap": lambda: seconds(LIBRARY)},
-        )
+        baselines = {f"blocking, {n}": partial(seconds, BLOCKING_LIBRARY, n) for n in THREADS_UNDER_PROGRAMS}
+        row = in_turn(name, plan.runs, {"farheap": partial(seconds, LIBRARY, 0), **baselines})
+        best = min(row.median(column) or math.inf for column in baselines)
+        row.ratios["best blocking / farheap"] = best / (row.median("farheap") or math.inf)
+        return row
 
-    title = "Seconds with a quarter local over tcp, against the same pager with 16 blocking threads"
+    title = "Seconds with a quarter local over tcp, against the same pager with blocking threads"
     programs = Table(title, list(map(program, plan.chosen(PROGRAMS_THAT_DO_NOT_FORK))))
     return [
         transfers("read", "Prefetching"),
         transfers("write", "Evicting"),
-        programs.with_ratios(("blocking", "farheap")).with_geometric_mean(),
+        programs.with_geometric_mean(),
     ]
 
 
