@@ -11,7 +11,7 @@ constexpr std::uint64_t kReadAheadDivisor = 4;
 
 constexpr std::uint64_t kMinTrayPages = 32;
 constexpr std::uint64_t kMaxHeadroomPages = 512;
-constexpr std::uint64_t kMaxReadAheadPages = 3072;
+constexpr std::uint64_t kMaxReadAheadPages = 2048;
 // For what tables and buffers grow by in one step.
 constexpr std::uint64_t kMarginPages = 16;
 constexpr std::size_t kUsualWaiters = 256;
@@ -79,9 +79,10 @@ void Pager::on_fault(Page page) {
 
 bool Pager::step() {
   now_ = state_.clock.now();
+  const bool fetched_for_thread = prefetcher_.take_awaited() && read_ahead();
   serve_waiters();
   bool busy = collect();
-  busy |= read_ahead();
+  busy |= fetched_for_thread || read_ahead();
   busy |= make_room();
   if (!evictor_.awaits_slots()) {
     awaiting_slots_since_ = kNever;

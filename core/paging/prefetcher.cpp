@@ -5,6 +5,7 @@ namespace {
 
 // Bounds a step that finds the pages of a long window resident already.
 constexpr std::uint64_t kMaxPagesExamined = 4096;
+constexpr std::size_t kMaxWindowsSearched = 64;
 
 }  // namespace
 
@@ -44,8 +45,23 @@ bool Prefetcher::on_fault(Page page, const Region& region) {
     counters.prefetch_hits.add(std::min(verdict.pages_reached, unproven));
   }
   if (verdict.window) push({.window = *verdict.window});
-  if (!verdict.in_stream) consider_neighbours(page, region);
+  verdict.in_stream ? expedite(page) : consider_neighbours(page, region);
   return verdict.in_stream;
+}
+
+// The program has caught up with the window that holds this page, so that one goes first.
+void Prefetcher::expedite(Page page) {
+  const auto end =
+      windows_.begin() + static_cast<std::ptrdiff_t>(std::min(windows_.size(), kMaxWindowsSearched));
+  const auto found = std::find_if(windows_.begin(), end, [page](const Pending& pending) {
+    const std::uint64_t position = pending.window.position_of(page);
+    return position >= pending.position && position < pending.window.count;
+  });
+  if (found == end) return;
+  found->position = found->window.position_of(page);
+  if (found->position >= found->window.marker_from) found->window.marker_from = Window::kNoMarker;
+  std::rotate(windows_.begin(), found, found + 1);
+  awaited_ = true;
 }
 
 void Prefetcher::consider_neighbours(Page page, const Region& region) {

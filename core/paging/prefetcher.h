@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <utility>
 
 #include "core/paging/batch_sizer.h"
 #include "core/paging/fetcher.h"
@@ -27,6 +28,8 @@ class Prefetcher {
   void request(PageRange range);
 
   bool has_work() const { return !windows_.empty(); }
+  // Whether the next batch holds a page that a thread has just faulted on.
+  bool take_awaited() { return std::exchange(awaited_, false); }
   // The room that the next batch would like.
   std::uint64_t batch_pages() const { return sizer_.size(); }
   // Starts one batch. The fetcher must be able to take it.
@@ -44,17 +47,19 @@ class Prefetcher {
   class Gathering;
 
   void consider_neighbours(Page page, const Region& region);
+  void expedite(Page page);
   void push(const Pending& pending);
   // Moves through the window until it ends, which is true, or the batch can take no more.
   bool gather(Pending& pending, Gathering& batch);
 
   PagingState& state_;
   Fetcher& fetcher_;
-  Streams streams_;
+  Streams streams_{state_.table};
   Neighbours far_neighbours_;
   Neighbours empty_neighbours_;
   BatchSizer sizer_{16, Fetcher::kBatchPages};
   std::deque<Pending> windows_;
+  bool awaited_ = false;
 };
 
 }  // namespace farheap

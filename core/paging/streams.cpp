@@ -9,6 +9,8 @@ constexpr std::uint64_t kMinWindowPages = 4;
 constexpr std::uint64_t kFirstWindowPages = 8;
 constexpr std::int64_t kMaxStridePages = 1 << 16;
 constexpr int kMaxConfidence = 8;
+constexpr int kTrailPages = 32;
+constexpr int kMaxSkippedPages = 3;
 // A stream counts as running for this many faults after its last.
 constexpr std::uint64_t kRunningFaults = 64;
 
@@ -35,6 +37,7 @@ std::optional<Streams::Verdict> Streams::follow(Stream& stream, Page page) {
   const bool within_reach = distance(stream.reached, page) * direction > 0 &&
                             distance(page, last.at(2 * last.count)) * direction > 0;
   if (last.count == 0 || !within_reach || distance(last.first, page) % last.stride != 0) return std::nullopt;
+  if (!could_have_walked(stream, page)) return std::nullopt;
 
   const bool is_new = stream.reached == last.first && last.marker_from != 0;
   const auto passed = static_cast<std::uint64_t>(distance(stream.reached, page) / last.stride) - 1;
@@ -56,6 +59,18 @@ std::optional<Streams::Verdict> Streams::follow(Stream& stream, Page page) {
   stream.unproven_pages += stream.window.count;
   verdict.window = stream.window;
   return verdict;
+}
+
+// A program that came here along the stream would have faulted earlier on any absent page, unless it
+// skips a few. A random fault that falls near a stream has many just behind it.
+bool Streams::could_have_walked(const Stream& stream, Page page) const {
+  int absent = 0;
+  for (int checked = 0; checked < kTrailPages && (page -= stream.window.stride) != stream.reached;
+       ++checked) {
+    const PageState state = table_.state_of(page);
+    if ((state == PageState::kFar || state == PageState::kEmpty) && ++absent > kMaxSkippedPages) return false;
+  }
+  return true;
 }
 
 // Three faults in step make a stream. While streams have been paying, two adjacent ones are enough.

@@ -10,7 +10,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "core/paging/page.h"
+#include "core/paging/page_table.h"
 
 namespace farheap {
 
@@ -25,6 +25,11 @@ struct Window {
   std::uint64_t marker_from = kNoMarker;
 
   Page at(std::uint64_t position) const { return first + position * static_cast<Page>(stride); }
+  // The inverse, which is `count` for a page that is not in the window.
+  std::uint64_t position_of(Page page) const {
+    const auto distance = static_cast<std::int64_t>(page - first);
+    return distance % stride == 0 ? std::min(static_cast<std::uint64_t>(distance / stride), count) : count;
+  }
 };
 
 class Streams {
@@ -36,6 +41,8 @@ class Streams {
     std::uint64_t pages_reached = 0;  // Read ahead earlier, and now shown to have been useful.
     std::optional<Window> window;
   };
+
+  explicit Streams(const PageTable& table) : table_(table) {}
 
   // `pages` is how much all streams together may have read ahead.
   void set_allowance(std::uint64_t pages) { allowance_ = pages; }
@@ -60,11 +67,13 @@ class Streams {
   };
 
   std::optional<Verdict> follow(Stream& stream, Page page);
+  bool could_have_walked(const Stream& stream, Page page) const;
   std::int64_t detect_stride(Page page);
   Window start(Page page, std::int64_t stride, std::uint64_t count);
   std::uint64_t largest_window() const;
   void score(bool useful);
 
+  const PageTable& table_;
   std::array<Stream, kMaxStreams> streams_{};
   std::array<Stray, kHistory> strays_{};
   std::size_t next_stray_ = 0;

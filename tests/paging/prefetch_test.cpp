@@ -1,7 +1,6 @@
 // What is read ahead, for programs that touch pages in various orders.
 #include <criterion/criterion.h>
 
-#include <set>
 #include <utility>
 #include <vector>
 
@@ -21,19 +20,26 @@ constexpr int kTouches = 20000;
 // A memory with no limit, in which whatever is asked for arrives at once.
 struct Reader {
   void touch(Page page) {
-    if (!present.insert(page).second) return;
+    if (is_present(page)) return;
     ++faults;
     const std::optional<Window> window = streams.on_fault(page, sequential).window;
+    bring(page);
     bool marked = false;
     for (std::uint64_t position = 0; window && position < window->count; ++position) {
-      if (present.contains(window->at(position))) continue;
+      if (is_present(window->at(position))) continue;
       if (position >= window->marker_from && !std::exchange(marked, true)) continue;
-      present.insert(window->at(position));
+      bring(window->at(position));
     }
   }
+  bool is_present(Page page) const { return table.state_of(page) == PageState::kResident; }
+  void bring(Page page) {
+    table.at(page).state = PageState::kResident;
+    ++brought;
+  }
 
-  Streams streams;
-  std::set<Page> present;
+  PageTable table;
+  Streams streams{table};
+  std::uint64_t brought = 0;
   int faults = 0;
   bool sequential = false;
 };
@@ -45,7 +51,7 @@ Test(prefetch, any_steady_stride_is_followed) {
     Reader reader;
     for (int i = 0; i < kTouches; ++i) reader.touch(kBase + i * stride);
     cr_assert_lt(reader.faults, 40, "stride %d: %d faults", stride, reader.faults);
-    cr_assert_leq(reader.present.size(), kTouches + 2 * Streams::kMaxWindowPages);
+    cr_assert_leq(reader.brought, kTouches + 2 * Streams::kMaxWindowPages);
   }
 }
 
@@ -64,7 +70,7 @@ Test(prefetch, a_stream_survives_random_faults_between_its_own) {
   Random random{1};
   for (int i = 0; i < kTouches; ++i) {
     reader.touch(kBase + i);
-    reader.touch(2 * kBase + random.below(kBase));
+    reader.touch(2 * kBase + random.below(kBase / 16));
   }
   cr_assert_lt(reader.faults, kTouches + 100);
 }
@@ -73,18 +79,27 @@ Test(prefetch, random_touches_bring_next_to_nothing) {
   Reader reader;
   Random random{2};
   for (int i = 0; i < kTouches; ++i) reader.touch(kBase + random.below(200'000));
-  cr_assert_lt(reader.present.size(), reader.faults + kTouches / 50);
+  cr_assert_lt(reader.brought, reader.faults + kTouches / 50);
+}
+
+Test(prefetch, random_touches_do_not_keep_an_old_stream_going) {
+  Reader reader;
+  Random random{5};
+  for (int i = 0; i < kTouches; ++i) reader.touch(kBase + i);
+  const std::uint64_t before = reader.brought;
+  for (int i = 0; i < kTouches; ++i) reader.touch(kBase + random.below(200'000));
+  cr_assert_lt(reader.brought - before, kTouches + 2 * Streams::kMaxWindowPages);
 }
 
 Test(prefetch, pairs_of_pages_stop_starting_streams) {
   Reader reader;
   Random random{3};
   for (int i = 0; i < kTouches; ++i) {
-    const Page first = kBase + random.below(kBase);
+    const Page first = kBase + random.below(kBase / 4);
     reader.touch(first);
     reader.touch(first + 1);
   }
-  cr_assert_lt(reader.present.size(), 2 * kTouches + kTouches / 50);
+  cr_assert_lt(reader.brought, 2 * kTouches + kTouches / 50);
 }
 
 Test(prefetch, streams_together_stay_within_their_allowance) {
@@ -93,13 +108,14 @@ Test(prefetch, streams_together_stay_within_their_allowance) {
   for (int i = 0; i < kTouches; ++i) {
     for (int stream = 0; stream < 4; ++stream) reader.touch(kBase + stream * 1'000'000 + i);
   }
-  cr_assert_leq(reader.present.size(), 4 * kTouches + 256);
+  cr_assert_leq(reader.brought, 4 * kTouches + 256);
 }
 
 Test(prefetch, the_programs_word_starts_a_stream_at_once) {
-  Reader reader{.sequential = true};
+  Reader reader;
+  reader.sequential = true;
   reader.touch(kBase);
-  cr_assert_gt(reader.present.size(), 500);
+  cr_assert_gt(reader.brought, 500);
 }
 
 Test(prefetch, neighbours_come_only_while_they_are_wanted) {
