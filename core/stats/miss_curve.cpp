@@ -28,6 +28,12 @@ double share_still_fetched(const Snapshot& snapshot, double extra_pages) {
   return 0;
 }
 
+// Distances alone say that a loop gains nothing until all of it fits. But the pager keeps part of a loop,
+// so fetches fall at least as fast as the memory that does not fit.
+double share_still_far(std::uint64_t limit_bytes, std::uint64_t larger_bytes, std::uint64_t enough_bytes) {
+  return static_cast<double>(enough_bytes - larger_bytes) / static_cast<double>(enough_bytes - limit_bytes);
+}
+
 // In quarters of the limit: 4, 5, 6, 8, 12, 16, 24, 32...
 std::uint64_t next_step(std::uint64_t quarters) {
   if (quarters < 6) return quarters + 1;
@@ -45,7 +51,9 @@ std::vector<MissPoint> miss_curve(const Snapshot& snapshot) {
   std::vector<MissPoint> curve = {{limit, snapshot.pages_fetched}};
   for (std::uint64_t quarters = 5; limit / 4 * quarters < enough; quarters = next_step(quarters)) {
     const std::uint64_t larger = limit / 4 * quarters;
-    const double share = share_still_fetched(snapshot, static_cast<double>((larger - limit) >> kPageShift));
+    const double share =
+        std::min(share_still_fetched(snapshot, static_cast<double>((larger - limit) >> kPageShift)),
+                 share_still_far(limit, larger, enough));
     curve.push_back(
         {larger, static_cast<std::uint64_t>(share * static_cast<double>(snapshot.pages_fetched))});
   }

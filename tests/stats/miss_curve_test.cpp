@@ -66,6 +66,18 @@ Test(miss_curve, finds_a_working_set_smaller_than_the_heap) {
   check_every_point([](Random& random) { return random.below(kHeapPages * 2 / 5); });
 }
 
+Test(miss_curve, a_loop_gains_in_proportion_to_what_fits) {
+  constexpr std::uint64_t kFarPages = 300 * kMiB / kPageBytes;
+  Snapshot loop{.local_limit_bytes = 100 * kMiB,
+                .footprint_peak_bytes = 400 * kMiB,
+                .pages_fetched = 9 * kFarPages,
+                .pages_evicted = 10 * kFarPages};
+  loop.refault_distance_pages.counts[Histogram::bucket_of(kFarPages)] = loop.pages_fetched;
+  const MissPoint twice = miss_curve(loop).at(3);
+  cr_expect_eq(twice.limit_bytes, 200 * kMiB);
+  cr_expect(twice.pages_fetched >= 6 * kFarPages && twice.pages_fetched < 6.5 * kFarPages);
+}
+
 Test(miss_curve, is_empty_for_a_process_that_fetched_nothing) {
   cr_expect(
       miss_curve(run_with(kHeapPages, [](Random& random) { return random.below(kHeapPages); })).empty());
