@@ -4,8 +4,8 @@
 namespace farheap::testing {
 namespace {
 
-constexpr std::uint64_t kSortLimitBytes = 4 * kMiB;
-constexpr std::uint64_t kLines = 16'000;
+constexpr std::uint64_t kSortLimitBytes = 6 * kMiB;
+constexpr std::uint64_t kLines = 23'000;
 constexpr std::size_t kLineBytes = 1100;
 constexpr std::uint64_t kShuffle = 7919;  // A prime.
 constexpr std::uint64_t kMinPagesPerDoorbell = 16;
@@ -33,7 +33,7 @@ Test(rdma, sort_with_a_heap_four_times_its_limit_and_an_ordinary_memlock, .timeo
   const Arguments sort{
       "prlimit", "--memlock=8388608", "setpriv",          "--bounding-set=-ipc_lock", "sort", "-S",
       "200M",    "--parallel=1",      directory / "input"};
-  ProcessOptions options = paged_to(node.url(), {{"FARHEAP_LOCAL", "4M"}, {"LC_ALL", "C"}});
+  ProcessOptions options = paged_to(node.url(), {{"FARHEAP_LOCAL", "6M"}, {"LC_ALL", "C"}});
   options.timeout = 3 * kPatience;
   const PagedOutcome outcome = run_paged(sort, options);
 

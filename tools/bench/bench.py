@@ -7,6 +7,7 @@ import argparse
 import json
 import os
 import platform
+import signal
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -66,6 +67,7 @@ def parse_arguments() -> tuple[list[str], Plan]:
 
 def main() -> int:
     parts, plan = parse_arguments()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Unwinds, and so stops nodes and swap.
     plan.output.mkdir(parents=True, exist_ok=True)
     host = {"kernel": platform.release(), "cores": len(os.sched_getaffinity(0)), "runs": plan.runs}
     print("Linux {kernel}, {cores} cores. Medians of {runs} runs, ± half their range.\n".format(**host))
