@@ -24,7 +24,8 @@ Result<std::unique_ptr<AcceptorLink>> AcceptorLink::create(std::unique_ptr<Chann
 }
 
 Instruction& AcceptorLink::add(Opcode opcode, std::uint64_t offset, void* local, std::size_t bytes) {
-  CHECK(in_flight_ == 0 && round_size_ < kMaxRoundInstructions);
+  CHECK(in_flight_ == 0);
+  CHECK(round_size_ < kMaxRoundInstructions);
   Segment& segment = segments_[round_size_];
   segment = {static_cast<std::byte*>(local), static_cast<std::uint32_t>(bytes), key_};
   return round_[round_size_++] = {
@@ -42,14 +43,17 @@ void AcceptorLink::add_swap(const AcceptorWord& word) {
 
 void AcceptorLink::add_prepare(Ballot ballot) {
   AcceptorWord word = predicted(ballot.slot);
-  CHECK(word.slot == ballot.slot && word.promised < ballot.number && ballot.number <= kMaxBallot);
+  CHECK(word.slot == ballot.slot);
+  CHECK(word.promised < ballot.number);
+  CHECK(ballot.number <= kMaxBallot);
   word.promised = ballot.number;
   add_swap(word);
 }
 
 void AcceptorLink::add_accept(Ballot ballot, std::span<const std::byte> payload) {
   const AcceptorWord before = predicted(ballot.slot);
-  CHECK(before.slot == ballot.slot && before.promised <= ballot.number);
+  CHECK(before.slot == ballot.slot);
+  CHECK(before.promised <= ballot.number);
   const AcceptorWord word{ballot.slot, ballot.number, ballot.number,
                           lane_.value_or(0) * 2 + spare_buffer_[ballot.slot % kLogWords]};
   // The lane keeps order, so whoever sees the new word finds the whole payload behind it.
