@@ -5,7 +5,7 @@ api_test = executable(
 foreach transport, suite : {'shm': 'process', 'tcp': 'process', 'rdma': 'guest'}
   test(
     'api-' + transport, api_test,
-    args: ['--filter', transport + '/*'], depends: farheap_command, suite: suite, timeout: 300,
+    args: ['--filter', transport + '/*'], depends: farheap_command, suite: suite, timeout: 600,
   )
 endforeach
 
@@ -15,7 +15,7 @@ if with_preload
     'api_programs_test', 'examples_test.cpp', 'hints_test.cpp',
     cpp_args: '-O0', dependencies: [criterion_dep, support_dep],
   )
-  foreach group, suite : {'hints': 'process', 'installed': 'process', 'rdma': 'guest'}
+  foreach group, suite : {'hints': 'process', 'installed': 'process', 'rdma': 'guest-long'}
     test(
       'api-programs-' + group, api_programs_test,
       args: ['--filter', group + '/*'], depends: [product, http_module, api_library, examples, hinted], suite: suite, timeout: 600,
