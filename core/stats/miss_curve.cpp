@@ -1,6 +1,9 @@
 #include "core/stats/miss_curve.h"
 
 #include <algorithm>
+#include <array>
+#include <cmath>
+#include <numeric>
 
 namespace farheap {
 namespace {
@@ -12,7 +15,7 @@ constexpr std::uint64_t kSlackDivisor = 16;
 // had left after it and stayed away. A refault distance counts every later eviction, also of pages that
 // came back meanwhile; but the chance that a page is still away `x` evictions later is the share of
 // evictions whose distance exceeds `x`. So the sum of that share up to a distance is the room that it needs.
-double share_still_fetched(const Snapshot& snapshot, double extra_pages) {
+double share_if_by_recency(const Snapshot& snapshot, double extra_pages) {
   const Distribution& distances = snapshot.refault_distance_pages;
   const auto refaults = static_cast<double>(distances.total());
   const double evictions = std::max(static_cast<double>(snapshot.pages_evicted), refaults);
@@ -28,11 +31,68 @@ double share_still_fetched(const Snapshot& snapshot, double extra_pages) {
   return 0;
 }
 
+// The pager cannot see a present page being used, so it also evicts busy pages, once in each turn of its
+// memory. This takes pages to be of several kinds, each wanted at random with its own mean distance, and to
+// leave in order of arrival.
+class ArrivalOrderModel {
+ public:
+  explicit ArrivalOrderModel(const Distribution& distances) {
+    shares_.fill(1.0 / kKinds);
+    for (int round = 0; round < kFittingRounds; ++round) refit(distances);
+  }
+
+  // A page is fetched once in `limit + distance` evictions. With a larger limit and only `share` of the
+  // fetches, it stays for `larger / share` of those. The answer is the share at which the two agree.
+  double share_fetched(double limit_pages, double larger_pages) const {
+    double share = 0;
+    for (int halvings = 1; halvings <= kPrecisionBits; ++halvings) {
+      const double guess = share + std::ldexp(1, -halvings);
+      double ratio = 0;
+      for (std::size_t kind = 0; kind < kKinds; ++kind) {
+        ratio += shares_[kind] * (limit_pages + mean_of(kind)) / (larger_pages + guess * mean_of(kind));
+      }
+      if (ratio > 1) share = guess;
+    }
+    return share;
+  }
+
+ private:
+  static constexpr std::size_t kKinds = 56;
+  static constexpr int kPrecisionBits = 20;
+  // Stopping early leaves the mixture broad, which suits real programs: theirs changes as they run.
+  static constexpr int kFittingRounds = 3;
+
+  static double mean_of(std::size_t kind) { return 64 * std::exp2(static_cast<double>(kind) / 2); }
+
+  // One round of expectation-maximization, for a mixture of exponential distributions.
+  void refit(const Distribution& distances) {
+    const auto total = static_cast<double>(distances.total());
+    std::array<double, kKinds> refitted{};
+    for (std::size_t bucket = 0; bucket < distances.counts.size(); ++bucket) {
+      if (distances.counts[bucket] == 0) continue;
+      const auto distance = static_cast<double>(Histogram::floor_of(bucket));
+      std::array<double, kKinds> odds{};
+      for (std::size_t kind = 0; kind < kKinds; ++kind) {
+        odds[kind] = shares_[kind] * std::exp(-distance / mean_of(kind)) / mean_of(kind);
+      }
+      const double sum = std::accumulate(odds.begin(), odds.end(), 0.0);
+      for (std::size_t kind = 0; kind < kKinds && sum > 0; ++kind) {
+        refitted[kind] += odds[kind] / sum * static_cast<double>(distances.counts[bucket]) / total;
+      }
+    }
+    shares_ = refitted;
+  }
+
+  std::array<double, kKinds> shares_{};  // Of the fetches.
+};
+
 // Distances alone say that a loop gains nothing until all of it fits. But the pager keeps part of a loop,
 // so fetches fall at least as fast as the memory that does not fit.
 double share_still_far(std::uint64_t limit_bytes, std::uint64_t larger_bytes, std::uint64_t enough_bytes) {
   return static_cast<double>(enough_bytes - larger_bytes) / static_cast<double>(enough_bytes - limit_bytes);
 }
+
+double pages_in(std::uint64_t bytes) { return static_cast<double>(bytes >> kPageShift); }
 
 // In quarters of the limit: 4, 5, 6, 8, 12, 16, 24, 32...
 std::uint64_t next_step(std::uint64_t quarters) {
@@ -48,12 +108,13 @@ std::vector<MissPoint> miss_curve(const Snapshot& snapshot) {
   const std::uint64_t peak = std::min(snapshot.footprint_peak_bytes, std::uint64_t{1} << 56);
   const std::uint64_t enough = round_up(peak + peak / kSlackDivisor, kMiB);
 
+  const ArrivalOrderModel arrival_order{snapshot.refault_distance_pages};
   std::vector<MissPoint> curve = {{limit, snapshot.pages_fetched}};
   for (std::uint64_t quarters = 5; limit / 4 * quarters < enough; quarters = next_step(quarters)) {
     const std::uint64_t larger = limit / 4 * quarters;
-    const double share =
-        std::min(share_still_fetched(snapshot, static_cast<double>((larger - limit) >> kPageShift)),
-                 share_still_far(limit, larger, enough));
+    const double by_distances = std::max(share_if_by_recency(snapshot, pages_in(larger - limit)),
+                                         arrival_order.share_fetched(pages_in(limit), pages_in(larger)));
+    const double share = std::min(by_distances, share_still_far(limit, larger, enough));
     curve.push_back(
         {larger, static_cast<std::uint64_t>(share * static_cast<double>(snapshot.pages_fetched))});
   }

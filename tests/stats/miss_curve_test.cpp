@@ -3,7 +3,7 @@
 #include <criterion/criterion.h>
 
 #include <cmath>
-#include <list>
+#include <deque>
 
 #include "core/base/random.h"
 
@@ -14,26 +14,24 @@ constexpr std::uint64_t kHeapPages = 4096;
 
 using Pattern = std::uint64_t (*)(Random& random);
 
-// What a pager that evicts the least recently used page would count.
+// What a pager that evicts pages in order of arrival would count.
 Snapshot run_with(std::uint64_t limit_pages, Pattern next_page) {
   Snapshot counted{.local_limit_bytes = limit_pages * kPageBytes,
                    .footprint_peak_bytes = kHeapPages * kPageBytes};
-  std::list<std::uint64_t> resident;
-  std::vector<std::list<std::uint64_t>::iterator> places(kHeapPages, resident.end());
-  std::vector<std::uint64_t> left_at(kHeapPages);
+  std::deque<std::uint64_t> resident;
+  std::vector<std::uint64_t> left_at(kHeapPages);  // Zero for a resident page.
   Random random{1};
   for (std::uint64_t turn = 0; turn < 30 * kHeapPages; ++turn) {
     const std::uint64_t page = turn < kHeapPages ? turn : next_page(random);
-    if (places[page] != resident.end()) {
-      resident.erase(places[page]);
-    } else if (turn >= kHeapPages) {
+    if (turn >= kHeapPages) {
+      if (left_at[page] == 0) continue;
       ++counted.pages_fetched;
       ++counted.refault_distance_pages.counts[Histogram::bucket_of(counted.pages_evicted - left_at[page])];
     }
-    places[page] = resident.insert(resident.end(), page);
+    left_at[page] = 0;
+    resident.push_back(page);
     if (resident.size() <= limit_pages) continue;
     left_at[resident.front()] = ++counted.pages_evicted;
-    places[resident.front()] = resident.end();
     resident.pop_front();
   }
   return counted;
@@ -62,8 +60,19 @@ Test(miss_curve, follows_skewed_access) {
   check_every_point([](Random& random) { return random.below(1 + random.below(kHeapPages)); });
 }
 
-Test(miss_curve, finds_a_working_set_smaller_than_the_heap) {
-  check_every_point([](Random& random) { return random.below(kHeapPages * 2 / 5); });
+Test(miss_curve, follows_a_hot_set_that_is_evicted_with_the_cold) {
+  check_every_point(
+      [](Random& random) { return random.below(random.one_in(10) ? kHeapPages : kHeapPages / 5); });
+}
+
+// The broad mixture rounds a sharp knee off, and must do so towards more memory, not less.
+Test(miss_curve, finds_a_working_set_smaller_than_the_heap_and_errs_high_at_its_edge) {
+  const Pattern pattern = [](Random& random) { return random.below(kHeapPages * 2 / 5); };
+  const std::vector<MissPoint> curve = miss_curve(run_with(kHeapPages / 4, pattern));
+  const std::uint64_t first = curve.at(0).pages_fetched;
+  const std::uint64_t at_the_edge = run_with(curve.at(2).limit_bytes / kPageBytes, pattern).pages_fetched;
+  cr_expect(curve[2].pages_fetched >= at_the_edge && curve[2].pages_fetched <= at_the_edge + first / 5);
+  cr_expect_leq(curve.at(3).pages_fetched, first / 20);
 }
 
 Test(miss_curve, a_loop_gains_in_proportion_to_what_fits) {
