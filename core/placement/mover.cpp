@@ -209,7 +209,7 @@ void Mover::check_hope(const Job& job, Instant now) const {
     if (!copy.complete) continue;
     if (struck && job.strikes_against(copy.node) >= kReadsPerCopy) {
       wrong += (wrong.empty() ? "" : " and ") + node.name;
-    } else if (now - job.began < options_.timeout) {
+    } else if (now - job.began < options_.timeout && !node.has_expired(options_.timeout, now)) {
       return;
     } else {
       awaited += (awaited.empty() ? "" : "; ") + node.account();

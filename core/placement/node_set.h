@@ -57,6 +57,9 @@ struct NodeView {
   bool is_spill() const { return standing == Standing::kSpill; }
   bool is_out() const { return has_session && (reach == Reach::kConnecting || reach == Reach::kDown); }
   bool out_for(Duration time, Instant now) const { return is_out() && now - down_since >= time; }
+  bool has_expired(Duration timeout, Instant now) const {
+    return reach == Reach::kDown && out_for(timeout, now);
+  }
   bool takes_writes() const { return up() && standing != Standing::kDraining && !rejects_writes; }
 };
 

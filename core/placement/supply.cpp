@@ -11,7 +11,11 @@ constexpr std::uint64_t kUsedPerReserve = 16;
 constexpr std::uint64_t kHeldPerHole = 4;
 constexpr std::uint64_t kMaxReserveSlots = 64 * kMiB / kPageBytes;
 constexpr std::uint64_t kReviewsPerReserve = 4;
+// If a thread needs a page from the node that is missing, the message for that is to be the only one.
+constexpr Duration kWarningDelay = std::chrono::milliseconds{1000};
 constexpr Duration kRecountInterval = std::chrono::milliseconds{100};
+
+constexpr const char* kFix = "Add nodes or capacity, or name a directory with room in FARHEAP_SPILL";
 
 }  // namespace
 
@@ -69,14 +73,15 @@ Instant Supply::review(Instant now) {
   // Believing refusals until a search is over is what makes it end.
   if (!searching_) nodes_.forget_old_refusals(now);
   return_empty_slabs();
-  if (!started_) return kNever;
+  if (!started_) return warn(now);
   next_review_at_allocated_ = allocated_ + reserve_slots() / kReviewsPerReserve;
   slabs_.reconsider();
   const Search result = search(now);
   if (result == Search::kDone) return_empty_slabs();
   searching_ = result == Search::kUnderWay;
   if (!searching_) scarce_ = result == Search::kFailed;
-  return judge_shortage(result, now);
+  const Instant due = judge_shortage(result, now);
+  return std::min(due, warn(now));
 }
 
 void Supply::return_empty_slabs() {
@@ -189,23 +194,28 @@ Instant Supply::judge_shortage(Search search, Instant now) {
     return node.is_out() && node.standing == Standing::kActive && !node.out_for(options_.timeout, now);
   });
   const Instant deadline = short_since_ + options_.timeout;
-  if (!starved_ && ((search == Search::kFailed && !in_outage) || now >= deadline)) starve();
+  if (!starved_ && ((search == Search::kFailed && !in_outage) || now >= deadline)) starve(now);
   return std::min(starved_ ? kNever : deadline, now + NodeSet::kRefusalTime);
 }
 
-void Supply::starve() {
+void Supply::starve(Instant now) {
   starved_ = true;
-  if (std::exchange(warned_, true) && !options_.strict) return;
-  std::string cause = nodes_.describe_problems();
+  if (!cause_.empty()) return;
+  cause_ = nodes_.describe_problems();
   if (pages_under_max() == 0)
-    cause.insert(0, cause.empty() ? "FARHEAP_REMOTE_MAX is reached" : "FARHEAP_REMOTE_MAX is reached; ");
-  if (cause.empty()) cause = "no node has granted any";
-  const char* const fix = "Add nodes or capacity, or name a directory with room in FARHEAP_SPILL";
+    cause_ = "FARHEAP_REMOTE_MAX is reached" + (cause_.empty() ? "" : "; " + cause_);
+  if (cause_.empty()) cause_ = "no node has granted any";
   if (options_.strict) {
-    fatal("no room for far pages (%s), and FARHEAP_STRICT forbids passing the local limit. %s", cause.c_str(),
-          fix);
+    fatal("no room for far pages (%s), and FARHEAP_STRICT forbids passing the local limit. %s",
+          cause_.c_str(), kFix);
   }
-  log_line("no room for far pages (%s), so they stay local, past the limit. %s", cause.c_str(), fix);
+  warn_at_ = std::ranges::any_of(nodes_.all(), &NodeView::vital) ? now + kWarningDelay : now;
+}
+
+Instant Supply::warn(Instant now) {
+  if (now < warn_at_) return warn_at_;
+  log_line("no room for far pages (%s), so they stay local, past the limit. %s", cause_.c_str(), kFix);
+  return warn_at_ = kNever;
 }
 
 void Supply::reset_in_child() {

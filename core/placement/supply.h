@@ -51,7 +51,8 @@ class Supply {
   Search add_copy(Instant now);
   std::uint32_t pages_under_max() const;
   Instant judge_shortage(Search search, Instant now);
-  void starve();
+  void starve(Instant now);
+  Instant warn(Instant now);
 
   const StoreOptions& options_;
   NodeControl& control_;
@@ -63,13 +64,14 @@ class Supply {
   std::uint64_t next_review_at_allocated_ = 0;
   std::size_t short_of_ = 0;  // The size of the request that could not be met, since `short_since_`.
   Instant short_since_ = kNever;
+  std::string cause_;  // Of the first lack of room, the only one that is reported.
+  Instant warn_at_ = kNever;
   std::optional<Instant> counted_at_;
   unsigned counts_pending_ = 0;
   bool started_ = false;
   bool searching_ = false;
   bool scarce_ = false;
   bool starved_ = false;
-  bool warned_ = false;
 };
 
 }  // namespace farheap

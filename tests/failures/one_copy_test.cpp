@@ -98,6 +98,17 @@ Test(one_copy, a_killed_node_ends_the_process) {
   }
 }
 
+Test(one_copy, a_node_killed_while_pages_wait_to_be_written_ends_the_process) {
+  Nodes nodes(1, {});
+  PagedHolder holder({{"FARHEAP_REMOTE", nodes.urls()}, {"FARHEAP_TIMEOUT", "1s"}});
+  holder.order("fill");
+  const std::uint64_t written = holder.stat().count("pages_written");
+  for (int round = 0; round < 1000; ++round) holder.begin("fill");
+  cr_assert(eventually([&] { return holder.stat().count("pages_written") > written + 3000; }));
+  nodes.kill(0);
+  assert_names(holder.die_of("check"), nodes[0].url(), "a far page is lost");
+}
+
 Test(one_copy, a_node_that_stays_stopped_ends_the_process) {
   NodeProcess node;
   PagedHolder holder({{"FARHEAP_REMOTE", node.url()}, {"FARHEAP_TIMEOUT", "1s"}});

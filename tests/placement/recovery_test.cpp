@@ -62,6 +62,26 @@ Test(one_copy, past_the_timeout_the_process_ends_and_names_the_node) {
   }
 }
 
+Test(one_copy, a_read_that_had_to_wait_for_an_eviction_gets_no_second_timeout_or_message) {
+  Rig rig(plain_nodes(1), {.timeout = seconds{4}});
+  const std::vector<StoredPage> pages = rig.write(10);
+  const Instant began = rig.now();
+  rig.cluster.crash(0, seconds{100});
+  cr_assert(rig.write(10).empty());
+  cr_assert(mentions(Rig::death_in([&] { rig.read(pages); }), "FARHEAP_TIMEOUT"));
+  cr_assert(rig.now() - began >= seconds{4} && rig.now() - began < milliseconds{4100});
+  cr_assert_eq(rig.messages.size(), 1);
+}
+
+Test(one_copy, a_process_that_needs_no_page_from_a_dead_node_goes_on_with_one_warning) {
+  Rig rig(plain_nodes(1), {.timeout = seconds{4}});
+  rig.write(10);
+  rig.cluster.crash(0, seconds{100});
+  cr_assert(rig.write(10).empty());
+  rig.pass(seconds{10});
+  cr_assert(rig.messages.size() == 1 && mentions(rig.messages[0], "stay local"));
+}
+
 Test(one_copy, time_spent_stopped_does_not_count_against_a_node) {
   Rig rig(plain_nodes(1), {.timeout = seconds{4}});
   const StoredPage page = rig.write(1).front();

@@ -14,6 +14,7 @@ constexpr std::uint64_t kAccessesPerAction = 60;
 constexpr std::uint64_t kAccessesPerStrike = 200;
 constexpr std::uint64_t kMaxThreads = 4;
 constexpr Duration kMaxStepTime = std::chrono::microseconds{20};
+constexpr Duration kMaxWarningDelay = seconds{2};
 constexpr Duration kMaxWait = seconds{200};
 // A pager that always has more to do, while time crawls, is spinning.
 constexpr std::uint64_t kMaxTicksPerWait = 200'000;
@@ -173,7 +174,11 @@ void Simulation::check_limit() {
   const bool warned = std::ranges::any_of(
       messages_, [](const std::string& line) { return line.find("no room") != std::string::npos; });
   if (warned && !weather_.may_warn()) throw Violation("a needless warning: " + messages_.back());
-  if (paused_ || warned) excused_pages_ = present;
+  if (store_.room() == Room::kNone) out_of_room_since_ = std::min(out_of_room_since_, now());
+  const bool out_of_room = out_of_room_since_ != kNever;
+  require(!out_of_room || warned || now() - out_of_room_since_ < kMaxWarningDelay,
+          "the limit yields in silence");
+  if (paused_ || out_of_room || warned) excused_pages_ = present;
   excused_pages_ = std::min(excused_pages_, present + Evictor::kFrameBytes / kPageBytes);
   if (present <= std::max(limit_pages_, excused_pages_)) return;
   for (Page page = memory_->window().begin; page < memory_->window().end; ++page) {

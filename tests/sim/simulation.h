@@ -106,6 +106,7 @@ class Simulation final : private Clock {
   std::vector<Kin> kin_;
   std::uint64_t accesses_ = 0;
   Instant rest_until_;
+  Instant out_of_room_since_ = kNever;
   bool pager_awake_ = true;
   bool paused_ = false;
   std::uint64_t excused_pages_ = 0;  // How many may be present, if that is more than the limit.
