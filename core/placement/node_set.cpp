@@ -44,6 +44,7 @@ void NodeSet::on_listed(const NodeEvent& event) {
   NodeView& node = (*this)[event.node];
   if (node.name != event.text) {
     node.lost_slabs = false;
+    node.was_reached = false;
     if (node.reach == Reach::kDown && !node.attempt_pending && !node.has_session) node.reach = Reach::kIdle;
   }
   node.name = event.text;
@@ -58,6 +59,7 @@ void NodeSet::on_connected(NodeEvent& event) {
   node.reach = Reach::kUp;
   node.attempt_pending = false;
   node.has_session = true;
+  node.was_reached = true;
   node.problem.clear();
   if (node.host == 0) node.host = event.host;
 }

@@ -36,6 +36,7 @@ struct NodeView {
   Reach reach = Reach::kIdle;
   bool attempt_pending = false;
   bool has_session = false;
+  bool was_reached = false;  // By this process or one that it was forked from.
   bool lost_slabs = false;
   bool vital = false;  // It has a copy for which no node that is up can stand in.
   Instant down_since;

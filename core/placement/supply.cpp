@@ -191,7 +191,8 @@ Instant Supply::judge_shortage(Search search, Instant now) {
     return kNever;
   }
   const bool in_outage = std::ranges::any_of(nodes_.all(), [&](const NodeView& node) {
-    return node.is_out() && node.standing == Standing::kActive && !node.out_for(options_.timeout, now);
+    const bool away = node.was_reached && (node.reach == Reach::kConnecting || node.reach == Reach::kDown);
+    return away && node.standing == Standing::kActive && now - node.down_since < options_.timeout;
   });
   const Instant deadline = short_since_ + options_.timeout;
   if (!starved_ && ((search == Search::kFailed && !in_outage) || now >= deadline)) starve(now);

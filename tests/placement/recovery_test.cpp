@@ -82,6 +82,19 @@ Test(one_copy, a_process_that_needs_no_page_from_a_dead_node_goes_on_with_one_wa
   cr_assert(rig.messages.size() == 1 && mentions(rig.messages[0], "stay local"));
 }
 
+Test(one_copy, a_child_forked_during_an_outage_waits_it_out_too) {
+  Rig rig(plain_nodes(1));
+  rig.release(rig.write(10));
+  rig.cluster.cut(0, true, seconds{5});
+  Relative parent = rig.cluster.share();
+  rig.store().freeze();
+  rig.store().become_child(rig.counters, 1);
+  rig.cluster.enter_child(parent);
+  rig.store().poll(rig.now(), {});
+  cr_assert_eq(rig.write(10).size(), 10);
+  cr_assert(rig.messages.empty());
+}
+
 Test(one_copy, time_spent_stopped_does_not_count_against_a_node) {
   Rig rig(plain_nodes(1), {.timeout = seconds{4}});
   const StoredPage page = rig.write(1).front();
