@@ -2,8 +2,9 @@ workloads_test = executable(
   'workloads_test', 'workloads_test.cpp', cpp_args: '-O0', dependencies: [criterion_dep, support_dep],
 )
 foreach name, selection : {
-  'workloads-sample': ['process', 'quarter_tcp_run/*'],
-  'workloads-quarter': ['long', 'quarter_@(shm_run|tcp_preload|shm_preload)/*'],
+  'workloads-sample': ['process', 'quarter_tcp_run/numpy'],
+  'workloads-quarter-tcp': ['long', '@(quarter_tcp_run/memcached|quarter_tcp_run/sort|quarter_tcp_preload/*)'],
+  'workloads-quarter-shm': ['long', 'quarter_shm_*'],
   'workloads-half': ['long', 'half/*'],
 }
   test(

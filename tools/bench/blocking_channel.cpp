@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <csignal>
 #include <deque>
 #include <mutex>
 #include <thread>
@@ -53,6 +54,10 @@ class Worker {
 
   // Swapping the queues means that this thread never allocates, which inside a paged program it must not.
   void work() {
+    // Set through libc, the mask lets in the signal by which setuid reaches every thread.
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, nullptr);
     while (true) {
       {
         std::unique_lock lock{mutex_};
