@@ -1,9 +1,9 @@
 preload_sources = files(
   'guest/mailbox.cpp', 'guest/messages.cpp', 'guest/own_heap.cpp', 'guest/own_space.cpp',
   'guest/own_thread.cpp', 'guest/sync.cpp',
-  'heap/big_blocks.cpp', 'heap/malloc.cpp', 'heap/new.cpp', 'heap/purge.cpp',
+  'heap/big_blocks.cpp', 'heap/fork_locks.cpp', 'heap/malloc.cpp', 'heap/new.cpp', 'heap/purge.cpp',
   'hints/hints.cpp',
-  'kernel/pin_watch.cpp', 'kernel/process_memory.cpp', 'kernel/userfaultfd.cpp',
+  'kernel/anchor.cpp', 'kernel/pin_watch.cpp', 'kernel/process_memory.cpp', 'kernel/userfaultfd.cpp',
   'libc/direct_io.cpp', 'libc/fork.cpp', 'libc/lifetime.cpp', 'libc/mman.cpp', 'libc/privileges.cpp',
   'libc/syscall.cpp', 'libc/threads.cpp',
   'runtime/configuration.cpp', 'runtime/control_loop.cpp', 'runtime/credentials.cpp',

@@ -84,6 +84,7 @@ bool Pager::step() {
   bool busy = collect();
   busy |= fetched_for_thread || read_ahead();
   busy |= make_room();
+  if (state_.far_pages > 0) patience_ = Duration::max();
   if (!evictor_.awaits_slots()) {
     awaiting_slots_since_ = kNever;
   } else if (awaiting_slots_since_ == kNever) {
@@ -121,7 +122,7 @@ bool Pager::serve(const Waiter& waiter) {
 
   PageEntry& entry = state_.table.at(waiter.page);
   if (state == PageState::kFar) {
-    if (fetcher_.can_demand())
+    if (fetcher_.can_demand() && !held_.contains(waiter.page))
       fetcher_.demand(waiter.page, waiter.in_stream ? Arrival::kStream : Arrival::kDemand);
     return false;
   }
@@ -153,7 +154,7 @@ bool Pager::collect() {
 }
 
 bool Pager::read_ahead() {
-  if (paused_ || !prefetcher_.has_work() || !fetcher_.can_bring()) return false;
+  if (paused_ || !held_.empty() || !prefetcher_.has_work() || !fetcher_.can_bring()) return false;
   const auto wanted = static_cast<std::int64_t>(prefetcher_.batch_pages() + waiters_.size());
   if (free_pages() < std::min(wanted, static_cast<std::int64_t>(budget_pages_)) && !may_pass_limit())
     return false;

@@ -38,7 +38,9 @@ class Pager {
 
   // While paused, faults are still answered, even past the limit, but nothing else is started.
   void set_paused(bool paused) { paused_ = paused; }
-  // No page of `range` is arriving. Only then may its mapping change. Pausing brings this about.
+  // Starts no read-ahead, and no read in `range`, until it is called with an empty range.
+  void hold(PageRange range) { held_ = range; }
+  // No page of `range` is arriving. Only then may its mapping change. `hold` brings this about.
   bool is_settled(PageRange range) const { return !fetcher_.touches(range); }
   // Sends off or puts back what is in trays. While paused, `is_idle` then follows.
   void flush() { evictor_.flush(state_.clock.now()); }
@@ -103,6 +105,7 @@ class Pager {
   std::uint64_t headroom_pages_ = 0;
   std::uint64_t pages_to_force_out_ = 0;
   bool paused_ = false;
+  PageRange held_;
   Duration patience_ = Duration::max();
   Instant awaiting_slots_since_ = kNever;
   Instant now_;

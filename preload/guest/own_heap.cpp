@@ -131,10 +131,11 @@ std::byte* grow_inside_fence(std::size_t bytes) {
 }
 
 constinit Heap own{grow_anywhere, true};
+constinit Heap apart{grow_anywhere, true};
 constinit Heap fenced{grow_inside_fence, false};
 
-void* allocate_own(std::size_t bytes, std::size_t alignment) {
-  void* block = own.allocate(bytes, alignment);
+void* allocate_or_die(Heap& heap, std::size_t bytes, std::size_t alignment) {
+  void* block = heap.allocate(bytes, alignment);
   if (block == nullptr) fatal("out of memory for page tables; raise `ulimit -v` or vm.max_map_count");
   return block;
 }
@@ -149,6 +150,9 @@ std::size_t fenced_heap::size_of(const void* block) {
   return header_of(block).span_bytes - header_of(block).offset;
 }
 
+void* allocate_apart(std::size_t bytes) { return allocate_or_die(apart, bytes, kGrain); }
+void release_apart(void* block) { apart.release(block); }
+
 void resume_own_heaps_in_child() {
   own.resume_in_child();
   fenced.resume_in_child();
@@ -157,9 +161,9 @@ void resume_own_heaps_in_child() {
 // What the linker substitutes for `new` and `delete` in this library. A size or a nothrow tag is a
 // trailing argument, so one function serves each group.
 extern "C" {
-void* farheap_own_new(std::size_t bytes) { return allocate_own(bytes, kGrain); }
+void* farheap_own_new(std::size_t bytes) { return allocate_or_die(own, bytes, kGrain); }
 void* farheap_own_new_aligned(std::size_t bytes, std::size_t alignment) {
-  return allocate_own(bytes, alignment);
+  return allocate_or_die(own, bytes, alignment);
 }
 void farheap_own_delete(void* block) { own.release(block); }
 }

@@ -1,7 +1,7 @@
 // Memory that is never paged, for farheap's own use. Any thread.
 //
 // The linker points every `new` in this library at one such heap. A thread of the program may use that
-// only while it holds a lock that `fork` also takes, or before `main`. A second heap serves the `malloc`
+// only until the pager runs, and under a lock that `fork` also takes. A second heap serves the `malloc`
 // calls that libc and other libraries make on our behalf; it is fenced into one range of addresses, so
 // that `free` can recognise its blocks whichever thread frees them.
 #pragma once
@@ -52,6 +52,24 @@ void release(void* block);
 std::size_t size_of(const void* block);
 
 }  // namespace fenced_heap
+
+// For a table that the program's threads keep while the pager runs. They may fault on their stacks while
+// they hold this heap's lock, so the pager never uses it.
+void* allocate_apart(std::size_t bytes);
+void release_apart(void* block);
+
+template <typename T>
+struct ApartAllocator {
+  using value_type = T;
+
+  ApartAllocator() = default;
+  template <typename Other>
+  explicit ApartAllocator(const ApartAllocator<Other>& /*other*/) {}
+
+  T* allocate(std::size_t count) { return static_cast<T*>(allocate_apart(count * sizeof(T))); }
+  void deallocate(T* block, std::size_t /*count*/) { release_apart(block); }
+  bool operator==(const ApartAllocator&) const = default;
+};
 
 void resume_own_heaps_in_child();
 

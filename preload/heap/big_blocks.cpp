@@ -5,6 +5,7 @@
 #include <atomic>
 #include <map>
 
+#include "preload/guest/own_heap.h"
 #include "preload/guest/raw.h"
 #include "preload/runtime/mappings.h"
 #include "preload/runtime/runtime.h"
@@ -23,10 +24,13 @@ std::atomic<std::uint32_t>& count_for(std::uintptr_t address) {
   return counts[address * 0x9e3779b97f4a7c15 >> (64 - kCountBits)];
 }
 
+using Sizes = std::map<std::uintptr_t, std::size_t, std::less<>,
+                       ApartAllocator<std::pair<const std::uintptr_t, std::size_t>>>;
+
 // The transaction's lock guards it, which also keeps it whole across fork.
-std::map<std::uintptr_t, std::size_t>& sizes(const runtime::Transaction& /*held*/) {
-  static constinit std::map<std::uintptr_t, std::size_t>* by_address = nullptr;
-  if (by_address == nullptr) by_address = new std::map<std::uintptr_t, std::size_t>;
+Sizes& sizes(const runtime::Transaction& /*held*/) {
+  static constinit Sizes* by_address = nullptr;
+  if (by_address == nullptr) by_address = new (allocate_apart(sizeof(Sizes))) Sizes;
   return *by_address;
 }
 

@@ -59,11 +59,6 @@ int Userfaultfd::watch(PageRange pages) const {
   return control(UFFDIO_REGISTER, &request);
 }
 
-int Userfaultfd::stop_watching(PageRange pages) const {
-  uffdio_range range = range_of(pages);
-  return control(UFFDIO_UNREGISTER, &range);
-}
-
 int Userfaultfd::watch_as_destination(PageRange pages) const {
   // Not for absent pages: we read and write these ourselves.
   uffdio_register request{.range = range_of(pages), .mode = UFFDIO_REGISTER_MODE_WP};

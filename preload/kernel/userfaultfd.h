@@ -35,9 +35,8 @@ class Userfaultfd {
   int descriptor() const { return descriptor_.get(); }
   void forget() { descriptor_.release(); }
 
-  // Faults on absent pages of the range come to us from now on. These four return an errno, or zero.
+  // Faults on absent pages of the range come to us from now on. These three return an errno, or zero.
   int watch(PageRange pages) const;
-  int stop_watching(PageRange pages) const;
   // Makes the range a possible destination of `move`.
   int watch_as_destination(PageRange pages) const;
   int set_write_protection(PageRange pages, bool on) const;

@@ -13,6 +13,7 @@
 
 #include "preload/guest/next.h"
 #include "preload/guest/own_heap.h"
+#include "preload/heap/fork_locks.h"
 #include "preload/runtime/mappings.h"
 #include "preload/runtime/runtime.h"
 
@@ -41,6 +42,7 @@ struct ForkInProgress {
   int errno_before = 0;
   bool can_report_failure = false;
   bool refused = false;
+  bool holds_heap = false;
 };
 constinit thread_local ForkInProgress in_progress;
 
@@ -72,9 +74,11 @@ void finish_in_child(runtime::Fork& fork) {
 }
 
 void before_fork() {
+  runtime::connect_before_fork();
   // libc takes this lock after us, and its holder may be waiting for a page.
   _IO_list_lock();
   in_progress.errno_before = errno;
+  in_progress.holds_heap = fork_locks::take();
   runtime::Fork& fork = *new (in_progress.storage.data()) runtime::Fork;
   // libc resets the lock of every stream in the child, before any handler.
   for (const FILE* stream = _IO_list_all; stream != nullptr; stream = stream->_chain) {
@@ -90,6 +94,7 @@ void after_fork_in_parent() {
   const bool succeeded = errno == 0;
   in_progress.fork().finish_in_parent(succeeded);
   std::destroy_at(&in_progress.fork());
+  if (in_progress.holds_heap) fork_locks::release_in_parent();
   if (succeeded) errno = in_progress.errno_before;
 }
 
@@ -98,6 +103,7 @@ void after_fork_in_child() {
   _IO_list_resetlock();
   finish_in_child(in_progress.fork());
   std::destroy_at(&in_progress.fork());
+  if (in_progress.holds_heap) fork_locks::release_in_child();
   errno = in_progress.errno_before;
 }
 
@@ -120,6 +126,7 @@ pid_t fork_with_handlers() {
 // `make_child` returns as the kernel does.
 template <typename MakeChild>
 long fork_without_handlers(std::uint64_t flags, const void* child_stack, MakeChild make_child) {
+  runtime::connect_before_fork();
   runtime::Fork fork;
   if (child_stack != nullptr) bring_in_stack(child_stack);
   if (!prepare(fork)) return -EAGAIN;

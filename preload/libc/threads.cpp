@@ -4,6 +4,7 @@
 #include "preload/guest/next.h"
 #include "preload/guest/own_heap.h"
 #include "preload/guest/raw.h"
+#include "preload/heap/fork_locks.h"
 #include "preload/runtime/mappings.h"
 #include "preload/runtime/runtime.h"
 
@@ -37,6 +38,7 @@ bool is_known_to_kernel(const pthread_mutexattr_t* attributes) {
 
 FARHEAP_EXPORT(int, pthread_create, pthread_t* thread, const pthread_attr_t* attributes, void* (*body)(void*),
                void* argument) {
+  fork_locks::note_thread();
   runtime::prepare_threads();
   keep_control_block_local(attributes);
   return FARHEAP_NEXT(pthread_create)(thread, attributes, body, argument);

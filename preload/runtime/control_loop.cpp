@@ -14,10 +14,6 @@
 namespace farheap {
 namespace {
 
-// Looking up a node calls malloc. Where that is the program's own, a thread that we hold back may have its
-// lock.
-constexpr Duration kPatienceWithForeignMalloc = std::chrono::seconds{2};
-
 std::vector<int> release_all(std::span<Descriptor> descriptors) {
   std::vector<int> numbers;
   for (Descriptor& descriptor : descriptors) numbers.push_back(descriptor.release());
@@ -113,8 +109,7 @@ Status ControlLoop::start_pager() {
   limit_bytes_ = observer_->limit_bytes();
   Status status = pager_.start({std::move(*faults), proc_.get(), doorbell_.get(), *remote_,
                                 observer_->counters().paging, errands_.doorbell()},
-                               limit_bytes_,
-                               configuration_.foreign_malloc ? kPatienceWithForeignMalloc : Duration::max());
+                               limit_bytes_);
   if (status.ok()) observer_->count_cpu_of(pager_.cpu_clock());
   return status;
 }

@@ -6,6 +6,7 @@
 
 #include "preload/guest/messages.h"
 #include "preload/guest/raw.h"
+#include "preload/kernel/anchor.h"
 #include "preload/runtime/credentials.h"
 #include "transport/os/clock.h"
 #include "transport/os/entropy.h"
@@ -16,6 +17,9 @@ namespace {
 
 // All that a program can map, as far as UFFDIO_WAKE accepts it.
 constexpr PageRange kUserPages{256, (Page{1} << 35) - 1};
+// Connecting may need the dynamic linker's lock or the program's own malloc, and a thread that we hold back
+// at the limit may have either.
+constexpr Duration kPatienceForFirstSlab = std::chrono::seconds{5};
 constexpr long kTimerSlackNanoseconds = 1000;
 
 }  // namespace
@@ -38,7 +42,7 @@ Status PagerLoop::map_frames() {
   return {};
 }
 
-Status PagerLoop::start(Equipment equipment, std::uint64_t limit_bytes, Duration patience) {
+Status PagerLoop::start(Equipment equipment, std::uint64_t limit_bytes) {
   const bool in_child = pager_.has_value();
   if (in_child) {
     memory_->forget_descriptors();
@@ -64,10 +68,14 @@ Status PagerLoop::start(Equipment equipment, std::uint64_t limit_bytes, Duration
     pager_.emplace(PagerParts{*memory_, remote_->store(), crew_, *this, space_.regions(), key_, counters_,
                               frames_.bytes().first(Fetcher::kFrameBytes), trays},
                    limit_bytes);
-    pager_->set_patience(patience);
+    pager_->set_patience(kPatienceForFirstSlab);
     space_.begin_paging(*pager_, memory_->faults());
   }
-  if (thread_.start("farheap-pager", enter, this)) return {};
+  const int descriptor = memory_->faults().descriptor();
+  if (thread_.start("farheap-pager", enter, this)) {
+    anchor_to_address_space(descriptor);
+    return {};
+  }
   Status failure = system_failure("start the pager's thread");
   space_.end_paging();
   memory_.reset();  // Closing the userfaultfd releases whoever has faulted already.
@@ -118,8 +126,12 @@ bool PagerLoop::read_faults() {
 
 bool PagerLoop::serve_requests() {
   bool served = false;
+  PageRange held;
   requests_.for_each([&](Mailbox<Request>::Ticket ticket, const Request& request) {
-    if (!space_.is_ready_for(request)) return;
+    if (const PageRange unsettled = space_.unsettled_for(request); !unsettled.empty()) {
+      if (held.empty()) held = unsettled;
+      return;
+    }
     served = true;
     if (request.kind == Request::Kind::kFreeze) return freeze(ticket, request.argument);
     if (request.kind == Request::Kind::kFollowCredentials) {
@@ -128,7 +140,7 @@ bool PagerLoop::serve_requests() {
     }
     requests_.answer(ticket, space_.execute(request));
   });
-  pager_->set_paused(requests_.has_unanswered());
+  pager_->hold(held);
   return served;
 }
 
@@ -171,6 +183,7 @@ void PagerLoop::sleep(bool for_faults, Instant deadline) {
 // Serves the faults that have been read, and takes no others, until no page is in transit.
 void PagerLoop::drain() {
   pager_->set_paused(true);
+  pager_->hold({});
   for (;;) {
     pager_->flush();
     const bool busy = pager_->step() || crew_.lend_a_hand();
@@ -204,6 +217,7 @@ void PagerLoop::freeze(Mailbox<Request>::Ticket ticket, pid_t forking_thread) {
     }
   }
   bell.woke();
+  pager_->set_paused(false);
   faults.wake(kUserPages);  // Those who were passed over fault again.
 }
 

@@ -35,7 +35,7 @@ class PagerLoop final : Clock {
   bool prepare() { return thread_.prepare(); }
 
   // On the control thread, also in a fork child. When it returns, all managed memory is watched.
-  Status start(Equipment equipment, std::uint64_t limit_bytes, Duration patience);
+  Status start(Equipment equipment, std::uint64_t limit_bytes);
   clockid_t cpu_clock() const { return thread_.cpu_clock(); }
   const FingerprintKey& key() const { return key_; }
 

@@ -15,6 +15,7 @@
 #include "preload/runtime/pager_loop.h"
 #include "preload/space/address_space.h"
 #include "preload/space/managed_filter.h"
+#include "transport/security/sodium.h"
 
 namespace farheap::runtime {
 namespace {
@@ -71,6 +72,12 @@ void configure_under_lock() {
   if (!configuration->paged) phase.store(Phase::kExcluded, std::memory_order_release);
 }
 
+// The pager may have to start inside a `dlopen`, and could not then load anything.
+void load_what_starting_needs(const Settings& settings) {
+  const ActingForFarheap acting;
+  if (settings.encrypt || !settings.key_file.empty()) (void)load_sodium();  // Starting reports a failure.
+}
+
 Threads& prepared_threads() {
   if (threads == nullptr) threads = new Threads{*configuration, address_space()};
   return *threads;
@@ -94,6 +101,7 @@ void start_if_needed(const BlockedSignals& blocked) {
   if (configuration == nullptr) {
     if (bytes < kBytesWithoutSettings || environ == nullptr) return;
     configure_under_lock();
+    if (configuration->paged) load_what_starting_needs(configuration->settings);
   }
   if (configuration->foreign_malloc && threads == nullptr) return;  // We may be inside it.
   const Settings& settings = configuration->settings;
@@ -118,6 +126,7 @@ void configure() {
   {
     const Transaction transaction;
     configure_under_lock();
+    if (configuration->paged) load_what_starting_needs(configuration->settings);
   }
   if (configuration->foreign_malloc) {
     // Let that allocator make its first mappings now, while they are still adopted.
@@ -194,6 +203,13 @@ void leave(bool with_report) {
 
 void stay() {
   if (is_managing()) run_errand({.kind = Errand::Kind::kStay});
+}
+
+void connect_before_fork() {
+  static constinit std::atomic<bool> done{false};
+  if (!is_paging() || configuration->settings.remote.empty() || done.load(std::memory_order_relaxed)) return;
+  run_errand({.kind = Errand::Kind::kAcquire});
+  done.store(true, std::memory_order_relaxed);
 }
 
 Fork::Fork() {

@@ -58,6 +58,9 @@ void follow_network();
 void leave(bool with_report);
 void stay();
 
+// Before taking any lock for a fork. Looking up a node needs libc's locks, and may fault.
+void connect_before_fork();
+
 // One fork, of any kind. It is made between `prepare` and one of the two `finish` functions.
 class Fork {
  public:

@@ -27,7 +27,7 @@ void AddressSpace::resume_in_child(const Userfaultfd* faults) {
   faults_ = faults;
   if (pager_ != nullptr) {
     watch_again(kAllPages);
-    return check_far_pages_are_absent();
+    return check_far_pages_are_absent(kAllPages, "fork");
   }
   regions_.for_each(kAllPages, [this](Region region) {
     if ((region.traits & trait::kDontFork) != 0) forget(region.pages);
@@ -35,36 +35,37 @@ void AddressSpace::resume_in_child(const Userfaultfd* faults) {
   regions_.change(kAllPages, 0, trait::kLocked);
 }
 
-// Between the fork and now, a touch of a far page was given zeros by the kernel. All that libc touches
-// there was brought in beforehand; this is for a libc that touches more.
-void AddressSpace::check_far_pages_are_absent() {
+// While the range was not watched, a touch of a far page was given zeros by the kernel. That takes a libc
+// that touches more inside fork than we know of, or a thread that uses the target of an unfinished mremap.
+void AddressSpace::check_far_pages_are_absent(PageRange range, const char* call) {
   constexpr Page kStretchPages = 1024;
   Page checked_until = 0;
-  pager_->table().for_each(kAllPages, [&](Page page, const PageEntry& entry) {
+  pager_->table().for_each(range, [&](Page page, const PageEntry& entry) {
     if (page < checked_until || entry.state != PageState::kFar) return;
     const PageRange stretch = regions_.find(page)->pages.clipped_to({page, page + kStretchPages});
     checked_until = stretch.end;
-    for_each_present(stretch, [this](PageRange run) {
-      pager_->table().for_each(run, [](Page present, const PageEntry& its_entry) {
+    for_each_present(stretch, [&](PageRange run) {
+      pager_->table().for_each(run, [call](Page present, const PageEntry& its_entry) {
         if (its_entry.state != PageState::kFar) return;
-        fatal("the page at %#lx was touched inside fork before it could be fetched", present << kPageShift);
+        fatal("the page at %#lx was touched inside %s before it could be fetched", present << kPageShift,
+              call);
       });
     });
   });
 }
 
-bool AddressSpace::is_ready_for(const Request& request) const {
+PageRange AddressSpace::unsettled_for(const Request& request) const {
   switch (request.kind) {
     case Kind::kRemap:
-      if (!pager_->is_settled(request.target)) return false;
+      if (!pager_->is_settled(request.target)) return request.target;
       [[fallthrough]];
     case Kind::kAdopt:
     case Kind::kAdoptTouched:
     case Kind::kForget:
     case Kind::kUnmap:
     case Kind::kEvict:  // A page that the program has just touched may still count as arriving.
-    case Kind::kAdvise: return pager_->is_settled(request.pages);
-    default: return true;
+    case Kind::kAdvise: return pager_->is_settled(request.pages) ? PageRange{} : request.pages;
+    default: return {};
   }
 }
 
@@ -160,9 +161,22 @@ void AddressSpace::watch_or_forget(PageRange range) {
 
 long AddressSpace::remap(const Request& request) {
   const long result = remap_in_kernel(request);
-  if (raw::failed(result)) return result;
+  if (!raw::failed(result)) follow_remap(request, static_cast<Page>(result) >> kPageShift);
+  if (pager_ == nullptr || request.argument == 0) return result;
+  restore_fork_marks(request.pages);
+  if (!raw::failed(result)) restore_fork_marks(PageRange::covering(result, request.target.bytes()));
+  return result;
+}
+
+void AddressSpace::restore_fork_marks(PageRange range) {
+  regions_.for_each(range, [](Region region) {
+    if ((region.traits & trait::kDontFork) == 0) raw::advise(region.pages, MADV_DOFORK);
+    if ((region.traits & trait::kWipeOnFork) == 0) raw::advise(region.pages, MADV_KEEPONFORK);
+  });
+}
+
+void AddressSpace::follow_remap(const Request& request, Page to) {
   const PageRange from = request.pages;
-  const Page to = static_cast<Page>(result) >> kPageShift;
   const std::uint64_t kept = std::min(from.size(), request.target.size());
   const std::optional<Region> last = regions_.find(from.begin + kept - 1);
 
@@ -181,8 +195,11 @@ long AddressSpace::remap(const Request& request) {
     regions_.add({growth, static_cast<Traits>(last->traits & ~(trait::kPinned | trait::kKernelUse))});
     managed_filter::mark(growth);
   }
-  if (pager_ != nullptr) watch_again({to, growth.end});
-  return result;
+  if (pager_ == nullptr) return;
+  watch_again({to, growth.end});
+  if (to == from.begin) return;
+  watch_again(from);
+  check_far_pages_are_absent({to, growth.end}, "mremap");
 }
 
 long AddressSpace::remap_in_kernel(const Request& request) {
@@ -197,15 +214,15 @@ long AddressSpace::remap_in_kernel(const Request& request) {
   const bool locked = bytes > from.bytes() && is_locked(from);
   if (locked) raw::call(SYS_munlock, from.address(), from.bytes());
 
-  const bool must_move = (request.argument & (MREMAP_FIXED | MREMAP_DONTUNMAP)) != 0;
-  long result = must_move ? -ENOMEM : call(request.argument & ~MREMAP_MAYMOVE);
-  if (result == -ENOMEM && request.argument != 0) {
-    // A move ends the registration of the whole mapping that it lands in, and a watched mapping could
-    // merge there with a watched neighbour.
-    for_each_stretch(from, [this](PageRange stretch) { faults_->stop_watching(stretch); });
-    result = call(request.argument);
-    if (raw::failed(result) || (request.argument & MREMAP_DONTUNMAP) != 0) watch_again(from);
+  // A move ends the registration of the whole mapping that it lands in, so it must not merge there with a
+  // watched neighbour. Two marks that no program uses together keep it apart.
+  if (request.argument != 0) {
+    for_each_stretch(from, [](PageRange stretch) {
+      raw::advise(stretch, MADV_DONTFORK);
+      raw::advise(stretch, MADV_WIPEONFORK);
+    });
   }
+  const long result = call(request.argument);
   if (locked && raw::failed(result)) raw::call(SYS_mlock2, from.address(), from.bytes(), MLOCK_ONFAULT);
   if (locked && !raw::failed(result)) raw::call(SYS_mlock2, result, bytes, MLOCK_ONFAULT);
   return result;

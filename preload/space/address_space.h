@@ -21,8 +21,8 @@ class AddressSpace {
   // In a fork child, where nothing is registered. With a pager, `faults` is the child's own.
   void resume_in_child(const Userfaultfd* faults);
 
-  // False while pages that the request would disturb are arriving.
-  bool is_ready_for(const Request& request) const;
+  // A range that the request would disturb, in which pages are arriving. Empty once it may be executed.
+  PageRange unsettled_for(const Request& request) const;
   // The result of the system call, as the kernel gives it, or zero if there is none.
   long execute(const Request& request);
 
@@ -35,10 +35,12 @@ class AddressSpace {
   void for_each_stretch(PageRange range, Visit visit);
   void watch_again(PageRange range);
   void watch_or_forget(PageRange range);
-  void check_far_pages_are_absent();
+  void check_far_pages_are_absent(PageRange range, const char* call);
 
   long remap(const Request& request);
   long remap_in_kernel(const Request& request);
+  void follow_remap(const Request& request, Page to);
+  void restore_fork_marks(PageRange range);
   long advise(PageRange range, int advice);
   void follow_advice(PageRange range, int advice);
 

@@ -1,6 +1,6 @@
 case_sources = files(
   'address_space.c', 'alloc.c', 'fork.c', 'harness.c', 'io.c', 'lifetime.c', 'main.c', 'mapping.c', 'process.c',
-  'protection.c', 'scenarios.c', 'signals.c', 'threads.c',
+  'protection.c', 'races.c', 'scenarios.c', 'signals.c', 'threads.c',
 )
 case_settings = {'include_directories': root_include, 'override_options': ['c_std=gnu2x']}
 
@@ -18,6 +18,7 @@ semantics_small = executable(
   dependencies: [threads_dep, dependency('libibverbs')], kwargs: case_settings,
 )
 atfork_library = shared_library('atfork', 'atfork_library.c', dependencies: threads_dep)
+growing_library = shared_library('growing', 'growing_library.c')
 
 matrix = executable('matrix', 'matrix.cpp', cpp_args: '-O0', dependencies: support_dep)
 
@@ -42,6 +43,12 @@ endforeach
 foreach name, run : runs
   test(
     'semantics-' + name, matrix, args: run[1], suite: run[0], timeout: run[0].endswith('long') ? 1500 : 300,
-    depends: [product, semantics, semantics_small, atfork_library],
+    depends: [product, semantics, semantics_small, atfork_library, growing_library],
   )
 endforeach
+
+# The pager needs libsodium in order to start.
+test(
+  'semantics-encrypted', matrix, args: ['--over=shm', 'growth_inside_dlopen'], env: {'FARHEAP_ENCRYPT': '1'},
+  suite: 'process', timeout: 300, depends: [product, semantics, growing_library],
+)

@@ -58,44 +58,48 @@ void Simulation::while_paused(const std::function<bool()>& ready, const std::fun
   pager_awake_ = true;
 }
 
+void Simulation::once_settled(PageRange range, const std::function<void()>& change) {
+  pager_.hold(range);
+  if (!pager_.is_settled(range)) wait_until([&] { return pager_.is_settled(range); });
+  change();
+  pager_.hold({});
+  pager_awake_ = true;
+}
+
 void Simulation::map(PageRange range) {
-  while_paused([&] { return pager_.is_settled(range); },
-               [&] {
-                 pager_.map({range, trait::kWritable});
-                 for_each_page(range, [&](Page page) { memory_->set(page, {.mapped = true}); });
-               });
+  once_settled(range, [&] {
+    pager_.map({range, trait::kWritable});
+    for_each_page(range, [&](Page page) { memory_->set(page, {.mapped = true}); });
+  });
 }
 
 void Simulation::unmap(PageRange range) {
-  while_paused([&] { return pager_.is_settled(range); },
-               [&] {
-                 pager_.unmap(range);
-                 for_each_page(range, [&](Page page) { memory_->set(page, {}); });
-               });
+  once_settled(range, [&] {
+    pager_.unmap(range);
+    for_each_page(range, [&](Page page) { memory_->set(page, {}); });
+  });
 }
 
 void Simulation::discard(PageRange range) {
-  while_paused([&] { return pager_.is_settled(range); },
-               [&] {
-                 pager_.discard(range);
-                 for_each_page(range, [&](Page page) {
-                   memory_->set(page, {.traits = (*memory_)[page].traits, .mapped = (*memory_)[page].mapped});
-                 });
-               });
+  once_settled(range, [&] {
+    pager_.discard(range);
+    for_each_page(range, [&](Page page) {
+      memory_->set(page, {.traits = (*memory_)[page].traits, .mapped = (*memory_)[page].mapped});
+    });
+  });
 }
 
 void Simulation::remap(PageRange from, Page to) {
   const PageRange target{to, to + from.size()};
   if (!target.clipped_to(from).empty()) return;
-  while_paused([&] { return pager_.is_settled(from) && pager_.is_settled(target); },
-               [&] {
-                 pager_.move(from, to);
-                 for_each_page(from, [&](Page page) {
-                   const ModelPage moved = (*memory_)[page];
-                   memory_->set(page - from.begin + to, moved);
-                   memory_->set(page, {.traits = moved.traits, .mapped = moved.mapped});
-                 });
-               });
+  once_settled({std::min(from.begin, to), std::max(from.end, target.end)}, [&] {
+    pager_.move(from, to);
+    for_each_page(from, [&](Page page) {
+      const ModelPage moved = (*memory_)[page];
+      memory_->set(page - from.begin + to, moved);
+      memory_->set(page, {.traits = moved.traits, .mapped = moved.mapped});
+    });
+  });
 }
 
 void Simulation::change_traits(PageRange range, Traits set, Traits clear) {

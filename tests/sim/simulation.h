@@ -76,6 +76,7 @@ class Simulation final : private Clock {
   // In program.cpp: what the program does beside reading and writing.
   void act(Tally& tally);
   PageRange some_pages(std::uint64_t most);
+  void once_settled(PageRange range, const std::function<void()>& change);
   void while_paused(const std::function<bool()>& ready, const std::function<void()>& change);
   void map(PageRange range);
   void unmap(PageRange range);

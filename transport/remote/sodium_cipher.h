@@ -9,6 +9,7 @@
 #include <memory>
 
 #include "core/placement/staged_channel.h"
+#include "transport/security/sodium.h"
 
 namespace farheap {
 
@@ -33,14 +34,7 @@ class SodiumCipher final : public PageCipher {
   };
   static_assert(sizeof(Nonce) == 24);
 
-  using Size = unsigned long long;
-  using Seal = int(void* sealed, Size* sealed_bytes, const void* plain, Size plain_bytes, const void* extra,
-                   Size extra_bytes, const void* unused, const void* nonce, const void* key);
-  using Open = int(void* plain, Size* plain_bytes, void* unused, const void* sealed, Size sealed_bytes,
-                   const void* extra, Size extra_bytes, const void* nonce, const void* key);
-
-  Seal* seal_ = nullptr;
-  Open* open_ = nullptr;
+  const Sodium* sodium_ = nullptr;
   std::array<std::byte, 32> key_{};
   Nonce nonce_{};
 };

@@ -6,7 +6,6 @@
 
 #include "transport/os/descriptor.h"
 #include "transport/os/entropy.h"
-#include "transport/os/library.h"
 #include "transport/os/system_error.h"
 
 namespace farheap {
@@ -22,12 +21,10 @@ Status not_a_key() { return {Error::kInvalid, "not a farheap key; make one with 
 }  // namespace
 
 Result<Key> Key::blank() {
-  const Result<Library> sodium = Library::load("libsodium.so.23", "libsodium23");
+  const Result<const Sodium*> sodium = load_sodium();
   if (!sodium.ok()) return sodium.status();
   Key key;
-  if (!sodium->bind("crypto_auth", key.sign_) || !sodium->bind("crypto_auth_verify", key.verify_)) {
-    return Status{Error::kUnsupported, "libsodium lacks crypto_auth; reinstall the package libsodium23"};
-  }
+  key.sodium_ = *sodium;
   return key;
 }
 
@@ -99,12 +96,12 @@ Status Key::write_file(const std::string& path) const {
 
 Proof Key::prove(std::span<const std::byte> message) const {
   Proof proof{};
-  sign_(proof.data(), message.data(), message.size(), bytes_.data());
+  sodium_->sign(proof.data(), message.data(), message.size(), bytes_.data());
   return proof;
 }
 
 bool Key::verify(const Proof& proof, std::span<const std::byte> message) const {
-  return verify_(proof.data(), message.data(), message.size(), bytes_.data()) == 0;
+  return sodium_->verify(proof.data(), message.data(), message.size(), bytes_.data()) == 0;
 }
 
 }  // namespace farheap

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "core/base/status.h"
+#include "transport/security/sodium.h"
 
 namespace farheap {
 
@@ -32,15 +33,11 @@ class Key {
   bool verify(const Proof& proof, std::span<const std::byte> message) const;
 
  private:
-  using Sign = int(void* proof, const void* message, unsigned long long bytes, const void* key);
-  using Verify = int(const void* proof, const void* message, unsigned long long bytes, const void* key);
-
   Key() = default;
   static Result<Key> blank();
 
   std::array<std::byte, 32> bytes_{};
-  Sign* sign_ = nullptr;
-  Verify* verify_ = nullptr;
+  const Sodium* sodium_ = nullptr;
 };
 
 }  // namespace farheap

@@ -1,1 +1,1 @@
-transport_sources += files('key.cpp')
+transport_sources += files('key.cpp', 'sodium.cpp')
