@@ -27,9 +27,13 @@ bool are_distinct_members(const Membership& membership, const std::vector<Member
 }
 
 bool is_coherent(const Membership& membership) {
+  const auto is_removed_acceptor = [&](const Member& member) {
+    return member.state == MemberState::kRemoved && membership.is_acceptor(member.id);
+  };
   return membership.pool_id != 0 && membership.version != 0 && membership.acceptors_wanted <= kMaxAcceptors &&
          !membership.acceptors.empty() && are_distinct_members(membership, membership.acceptors) &&
-         are_distinct_members(membership, membership.voters);
+         are_distinct_members(membership, membership.voters) &&
+         std::ranges::none_of(membership.members, is_removed_acceptor);
 }
 
 }  // namespace

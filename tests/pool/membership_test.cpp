@@ -105,6 +105,10 @@ Test(membership, damaged_bytes_are_refused_or_give_a_usable_version) {
   for (std::size_t size = 0; size < bytes.size(); ++size) {
     cr_assert_not(decode_membership(std::span{bytes}.first(size)).ok());
   }
+  Membership haunted = pool;
+  haunted.members.front().state = MemberState::kRemoved;
+  cr_assert_not(decode_membership(encode(haunted)).ok(), "a removed member is no acceptor");
+
   Random random{1};
   for (int trial = 0; trial < 20'000; ++trial) {
     std::vector<std::byte> damaged = bytes;
