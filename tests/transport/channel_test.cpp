@@ -163,8 +163,10 @@ ON_EVERY_TRANSPORT(an_unmarked_instruction_completes_for_a_caller_that_only_poll
 ON_EVERY_TRANSPORT(an_idle_channel_lets_its_thread_sleep) {
   Client client = rig.client();
   client.fill(client.slab(), 1);
-  cr_assert(client.channel->arm());
-  cr_assert(!wait_for(client.channel->descriptor(), POLLIN, monotonic_now()));
+  // A device may raise the event for a completion after that has been polled.
+  cr_assert(eventually([&] {
+    return client.channel->arm() && !wait_for(client.channel->descriptor(), POLLIN, monotonic_now());
+  }));
 }
 
 ON_EVERY_TRANSPORT(bad_instructions_fail_in_order_and_break_nothing) {

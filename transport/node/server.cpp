@@ -274,7 +274,7 @@ void Server::post(std::function<void()> task) {
 }
 
 void Server::reply(RequestId id, const Result<std::string>& answer) {
-  CHECK(!answer.ok() || answer->size() <= kMaxExtensionBytes);
+  if (answer.ok()) CHECK(answer->size() <= kMaxExtensionBytes);
   post([this, id = static_cast<std::uint64_t>(id), answer] {
     Connection* const connection = connections_.find(id);
     if (connection == nullptr || !std::exchange(connection->awaits_extension, false)) return;

@@ -50,7 +50,8 @@ void IoQueue::consume(std::size_t bytes) {
 
 template <typename Call>
 IoQueue::Outcome IoQueue::move(std::size_t max_bytes, Call call) {
-  CHECK(!empty() && max_bytes > 0);
+  CHECK(!empty());
+  CHECK(max_bytes > 0);
   msghdr message{.msg_iov = &pieces_[begin_]};
   const std::size_t max_pieces = std::min<std::size_t>(end_ - begin_, IOV_MAX);
   std::size_t offered = 0;

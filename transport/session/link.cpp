@@ -37,8 +37,9 @@ std::optional<wire::Frame> Link::sort_arrivals() {
     if (frame->type != wire::Type::kReply) {
       frame->passed.reset();
       unasked_.push_back(std::move(*frame));
-    } else if (replies_owed_ > 0 && --replies_owed_ == 0) {
-      return frame;
+    } else if (replies_owed_ > 0) {
+      --replies_owed_;
+      if (replies_owed_ == 0) return frame;
     }
   }
   return std::nullopt;
