@@ -30,8 +30,7 @@ bool add_soft_roce_case(const char* name, TransportCase body);
 
 // The failure must be of this kind, and its message must contain `words`.
 #define ASSERT_FAILS(status, kind, words)                                                      \
-  do {                                                                                         \
-    const ::farheap::Status failure = (status);                                                \
+  [&](const ::farheap::Status& failure) {                                                      \
     cr_assert(failure.error() == (kind) && contains(failure.message(), words), "got '%s': %s", \
               describe(failure.error()), failure.message().c_str());                           \
-  } while (false)
+  }(status)

@@ -49,7 +49,8 @@ void fuzz_node(FuzzedDataProvider& input) {
     control.queue(wire::OpenRegion{{.name = "r", .mode = RegionMode::kCreate, .bytes = 100}});
     control.flush();
     settle(*server);
-    CHECK(control.fill() && control.next());
+    CHECK(control.fill());
+    CHECK(control.next());
     wire::FrameStream lane = connect(true);
     lane.queue(
         wire::AttachLane{.ticket = wire::decode<wire::Opened>(control.next()->body)->ticket, .urgent = true});
@@ -76,7 +77,9 @@ void fuzz_node(FuzzedDataProvider& input) {
   server->turn(kAtOnce);
   // Only a lasting region may remain.
   const NodeStats stats = server->stats();
-  CHECK(stats.connections == 0 && stats.clients == 0 && stats.used_bytes == stats.region_bytes);
+  CHECK(stats.connections == 0);
+  CHECK(stats.clients == 0);
+  CHECK(stats.used_bytes == stats.region_bytes);
 }
 
 void fuzz_session(FuzzedDataProvider& input) {
