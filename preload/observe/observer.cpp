@@ -32,6 +32,8 @@ struct ThreadCpu {
 
 // All that belongs to one process, and that a fork child makes anew.
 struct Watch {
+  Watch(StatsPage own_page, Poller own_poller) : page(std::move(own_page)), poller(std::move(own_poller)) {}
+
   StatsPage page;
   Poller poller;
   Descriptor status_file{open("/proc/thread-self/status", O_RDONLY | O_CLOEXEC)};
@@ -99,7 +101,7 @@ Status ProcessObserver::make_watch() {
   if (!poller.ok()) return poller.status();
   Result<StatsPage> page = StatsPage::create(settings_, command_);
   if (!page.ok()) return page.status();
-  watch_ = std::unique_ptr<Watch>(new Watch{.page = std::move(*page), .poller = std::move(*poller)});
+  watch_ = std::make_unique<Watch>(std::move(*page), std::move(*poller));
   if (settings_.job_local_bytes != 0) watch_->job.emplace(settings_, watch_->poller);
   return watch_->poller.add(watch_->page.descriptor(), EPOLLIN, 0);
 }

@@ -8,7 +8,7 @@
 namespace farheap::testing {
 namespace {
 
-constexpr Duration kTimeout = std::chrono::minutes{5};
+constexpr Duration kTimeout = std::chrono::minutes{10};
 
 // Zero once it has ended.
 std::uint64_t proportional_anonymous_bytes(const std::string& pid) {

@@ -19,7 +19,8 @@ inline void check_environment_entry(const std::string& entry) {
     CHECK(settings.status().message().find('\n') == std::string::npos);
     return;
   }
-  CHECK(settings->local_bytes >= kMinLocalBytes && settings->local_bytes <= kMaxSizeBytes);
+  CHECK(settings->local_bytes >= kMinLocalBytes);
+  CHECK(settings->local_bytes <= kMaxSizeBytes);
   CHECK(settings->timeout > Duration::zero());
   for (const NodeUrl& url : settings->remote) {
     const Result<NodeUrl> again = parse_node_url(to_string(url));

@@ -42,7 +42,8 @@ void check_every_point(Pattern pattern) {
   cr_assert_geq(curve.size(), 6);
   const auto first = static_cast<double>(curve.front().pages_fetched);
   for (const MissPoint& point : curve) {
-    const auto real = static_cast<double>(run_with(point.limit_bytes / kPageBytes, pattern).pages_fetched);
+    const Snapshot rerun = run_with(point.limit_bytes / kPageBytes, pattern);
+    const auto real = static_cast<double>(rerun.pages_fetched);
     cr_expect_leq(std::abs(static_cast<double>(point.pages_fetched) - real), first / 10,
                   "at %lu bytes: estimated %lu, real %.0f", point.limit_bytes, point.pages_fetched, real);
   }
