@@ -64,7 +64,7 @@ Instant Lane::deadline() const { return promotion_due_ ? Instant{} : policy_->de
 
 // Returns whether the socket may have more.
 bool Lane::receive() {
-  if (staged_begin_ > 0) std::ranges::copy(staged(), staging_.begin());
+  if (staged_begin_ > 0) std::memmove(staging_.data(), staged().data(), staged().size());
   staged_end_ -= std::exchange(staged_begin_, 0);
   const std::size_t direct = std::min(write_.missing.size(), turn_bytes_left_);
   std::size_t ahead = staging_.size() - staged_end_;
@@ -160,7 +160,7 @@ void Lane::write(const LaneRequest& request, const std::shared_ptr<Area>& area) 
   if (area->is_region) {
     write_shared(target.data(), arrived);
   } else {
-    std::ranges::copy(arrived, target.begin());
+    std::memcpy(target.data(), arrived.data(), arrived.size());
   }
   staged_begin_ += arrived.size();
   stats_.bytes_written += request.bytes;

@@ -25,7 +25,7 @@ void IoQueue::push(const void* data, std::size_t bytes) {
   }
   CHECK(has_room(1));
   if (end_ == capacity_) {
-    std::ranges::copy(pieces(), pieces_.get());
+    std::copy(pieces_.get() + begin_, pieces_.get() + end_, pieces_.get());
     end_ -= std::exchange(begin_, 0);
   }
   pieces_[end_++] = {const_cast<void*>(data), bytes};

@@ -38,7 +38,8 @@ void write_shared(std::byte* shared, std::span<const std::byte> from) {
     std::memcpy(&word, &from[at], kWordBytes);
     shared_word(shared + at).store(word, std::memory_order_release);
   }
-  std::ranges::copy(from.subspan(words.end), shared + words.end);
+  // Here and in the node's lanes, not ranges::copy: GCC 12 makes that a loop over single bytes.
+  std::copy(from.data() + words.end, from.data() + from.size(), shared + words.end);
 }
 
 }  // namespace farheap
