@@ -28,11 +28,10 @@ struct Piece;
 
 class PieceOwner {
  public:
+  virtual ~PieceOwner() = default;
+
   // May queue more pieces, on any link that is attached.
   virtual void on_finished(const Piece& piece, PieceResult outcome) = 0;
-
- protected:
-  virtual ~PieceOwner() = default;
 };
 
 // Adjacent slots in one copy of a slab: what one instruction moves.

@@ -80,7 +80,9 @@ bool Proxy::pump(Connection& connection, std::size_t direction) {
     for (std::size_t at = pending.find(kMarker); at != std::string::npos;
          at = pending.find(kMarker, at + 1)) {
       ++markers_seen_;
-      if (to_corrupt_[direction] > 0 && to_corrupt_[direction]-- > 0) pending[at] ^= 1;
+      if (to_corrupt_[direction] <= 0) continue;
+      --to_corrupt_[direction];
+      pending[at] ^= 1;
     }
   }
   const ssize_t sent =

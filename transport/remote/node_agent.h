@@ -14,12 +14,11 @@ class NodeAgent final : public Agent {
  public:
   class Peers {
    public:
+    virtual ~Peers() = default;
+
     // True if an agent other than `asker` has a session with this very node, under another URL.
     virtual bool reach(std::uint64_t incarnation, const NodeAgent& asker) const = 0;
     virtual void on_bulletin(const std::string& bulletin) = 0;
-
-   protected:
-    virtual ~Peers() = default;
   };
 
   // Without a URL, the private node.

@@ -14,7 +14,6 @@ namespace farheap {
 class Roster final : public NodeAgent::Peers {
  public:
   Roster(AgentContext& context, const Settings& settings);
-  ~Roster() override = default;
 
   const std::vector<std::unique_ptr<Agent>>& agents() const { return agents_; }
 
