@@ -20,6 +20,7 @@ constexpr const char* kUsage =
     R"(usage: matrix [OPTIONS] [PATTERN...]      for example: matrix --over tcp 'fork/*' mlock
   --over shm|tcp|rdma|native    where pages go (shm); native checks the cases themselves
   --eviction auto|move|protect  the route by which they leave (auto)
+  --encrypt                     with FARHEAP_ENCRYPT
   --small                       a sixteenth of the sizes, with 4M local in place of 32M
   --ordinary-user               as nobody, with only /dev/userfaultfd; in the guest only
 )";
@@ -27,6 +28,7 @@ constexpr const char* kUsage =
 struct Options {
   std::string over = "shm";
   std::string eviction = "auto";
+  bool encrypt = false;
   bool small = false;
   bool ordinary_user = false;
   Arguments patterns;
@@ -125,6 +127,7 @@ class Matrix {
     const ProcessOptions options{.environment = {{"FARHEAP_LOCAL", options_.small ? "4M" : "32M"},
                                                  {"FARHEAP_REMOTE", node.url()},
                                                  {"FARHEAP_EVICTION", options_.eviction},
+                                                 {"FARHEAP_ENCRYPT", options_.encrypt ? "1" : "0"},
                                                  {"FARHEAP_REPORT", directory / "report"}},
                                  .timeout = 2 * kPatience};
     const Arguments prefix = concat(as_user_, {root_ + "tools/farheap", "run", "--"});
@@ -143,8 +146,9 @@ class Matrix {
 };
 
 std::optional<Options> parse_options(int argc, char** argv) {
-  static constexpr std::array<option, 5> kFlags{{{"over", required_argument, nullptr, 'o'},
+  static constexpr std::array<option, 6> kFlags{{{"over", required_argument, nullptr, 'o'},
                                                  {"eviction", required_argument, nullptr, 'e'},
+                                                 {"encrypt", no_argument, nullptr, 'c'},
                                                  {"small", no_argument, nullptr, 's'},
                                                  {"ordinary-user", no_argument, nullptr, 'u'}}};
   Options options;
@@ -152,6 +156,7 @@ std::optional<Options> parse_options(int argc, char** argv) {
     switch (flag) {
       case 'o': options.over = optarg; break;
       case 'e': options.eviction = optarg; break;
+      case 'c': options.encrypt = true; break;
       case 's': options.small = true; break;
       case 'u': options.ordinary_user = true; break;
       default: return std::nullopt;

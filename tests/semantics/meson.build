@@ -49,6 +49,6 @@ endforeach
 
 # The pager needs libsodium in order to start.
 test(
-  'semantics-encrypted', matrix, args: ['--over=shm', 'growth_inside_dlopen'], env: {'FARHEAP_ENCRYPT': '1'},
+  'semantics-encrypted', matrix, args: ['--over=shm', '--encrypt', 'growth_inside_dlopen'],
   suite: 'process', timeout: 300, depends: [product, semantics, growing_library],
 )
