@@ -71,9 +71,8 @@ void ReplicaThread::submit(RequestId request, Change change) {
 }
 
 void ReplicaThread::drain_for_good() {
-  const std::lock_guard lock{mutex_};
   draining_for_good_ = true;
-  if (!std::exchange(draining_, true)) node_.set_draining(true);
+  node_.set_draining(true);
 }
 
 // Relaxed: the words are only a prediction to a proposer, and stand still for a lane that nobody holds.
@@ -135,10 +134,12 @@ void ReplicaThread::publish() {
   const Membership& known = replica_.known();
   const Member* self = known.find(self_);
 
-  const std::lock_guard lock{mutex_};
-  const bool draining = draining_for_good_ || self == nullptr || self->state != MemberState::kActive;
-  if (std::exchange(draining_, draining) != draining) node_.set_draining(draining);
+  const bool draining = self == nullptr || self->state != MemberState::kActive;
+  if (std::exchange(log_says_drain_, draining) != draining) {
+    node_.post([this, draining] { node_.set_draining(draining || draining_for_good_); });
+  }
   report_changes(published_, known);
+  const std::lock_guard lock{mutex_};
   published_ = known;
 }
 

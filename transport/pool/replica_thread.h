@@ -1,5 +1,5 @@
 // The thread that runs a member's replica: it beats the heartbeat, watches the peers, decides while it
-// leads, and publishes each version to the node's clients. Any thread may call the public methods.
+// leads, and publishes each version to the node's clients. Any thread may call the public methods but one.
 #pragma once
 
 #include <atomic>
@@ -24,7 +24,7 @@ class ReplicaThread final : private ReplicaHost {
   void submit(RequestId request, Change change);  // It replies through the node.
   LogHead own_log_head() const override;
 
-  // The node drains from now on, whatever the log says.
+  // The node drains from now on, whatever the log says. Only on the node's thread.
   void drain_for_good();
 
  private:
@@ -58,11 +58,13 @@ class ReplicaThread final : private ReplicaHost {
   std::uint32_t announced_version_ = 0;
   Instant next_announcement_;
 
-  mutable std::mutex mutex_;  // For the next four.
+  bool log_says_drain_ = false;
+  bool draining_for_good_ = false;  // The node's thread's own.
+
+  // For the next two. Never held over a call to the node, whose thread comes here holding the node's lock.
+  mutable std::mutex mutex_;
   Inbox inbox_;
   Membership published_;
-  bool draining_ = false;
-  bool draining_for_good_ = false;
 
   std::atomic<bool> stopping_{false};
   std::thread thread_;
