@@ -13,7 +13,7 @@ constexpr std::uint64_t kMaxReserveSlots = 64 * kMiB / kPageBytes;
 constexpr std::uint64_t kReviewsPerReserve = 4;
 // If a thread needs a page from the node that is missing, the message for that is to be the only one.
 constexpr Duration kWarningDelay = std::chrono::milliseconds{1000};
-constexpr Duration kRecountInterval = std::chrono::milliseconds{100};
+constexpr Duration kRecountInterval = std::chrono::milliseconds{1};
 
 constexpr const char* kFix = "Add nodes or capacity, or name a directory with room in FARHEAP_SPILL";
 
@@ -60,6 +60,7 @@ Supply::Stock Supply::stock(bool spilled) const {
     stock.held += slab->slots.size();
     stock.free += slab->slots.free();
     stock.in_groups += slab->slots.free_in_groups();
+    stock.thawable += slab->slots.thawable();
   }
   return stock;
 }
@@ -67,6 +68,11 @@ Supply::Stock Supply::stock(bool spilled) const {
 bool Supply::is_low(const Stock& stock) const {
   const std::uint64_t reserve = reserve_slots();
   return stock.in_groups < reserve && stock.free < std::max(reserve, stock.held / kHeldPerHole);
+}
+
+// A slab that is granted while a child lingers stays long after it, so the holes are used up first.
+bool Supply::may_await_thaw(const Stock& stock) const {
+  return stock.free >= reserve_slots() && stock.free + stock.thawable >= stock.held / kHeldPerHole;
 }
 
 Instant Supply::review(Instant now) {
@@ -110,6 +116,7 @@ Supply::Search Supply::search(Instant now) {
       return Search::kDone;
     }
     if (count_holders(now)) return Search::kUnderWay;
+    if (may_await_thaw(on_nodes)) return Search::kDone;
     if (grow(false)) continue;
     slabs_.set_spilling(true);
     if (on_nodes.free >= reserve_slots() || !is_low(stock(true))) return Search::kDone;

@@ -37,6 +37,7 @@ class Supply {
     std::uint64_t held = 0;
     std::uint64_t free = 0;
     std::uint64_t in_groups = 0;
+    std::uint64_t thawable = 0;
   };
   enum class Search : std::uint8_t { kUnderWay, kDone, kFailed };
 
@@ -44,6 +45,7 @@ class Supply {
   std::uint64_t reserve_slots() const;
   Stock stock(bool spilled) const;
   bool is_low(const Stock& stock) const;
+  bool may_await_thaw(const Stock& stock) const;
   void return_empty_slabs();
   bool count_holders(Instant now);
   Search search(Instant now);

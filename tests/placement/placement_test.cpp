@@ -125,6 +125,23 @@ Test(slabs, stay_under_twice_the_live_data_through_a_hundred_forks) {
   rig.read(pages);
 }
 
+Test(slabs, do_not_pile_up_when_the_node_hears_late_of_each_childs_exit) {
+  Rig rig(plain_nodes(1));
+  std::vector<StoredPage> pages = rig.write(16 * kPagesPerMiB);
+  for (std::size_t round = 0; round < 100; ++round) {
+    const Relative child = rig.cluster.share();
+    rig.store().freeze();
+    for (std::size_t part = 0; part < 4; ++part) {
+      if (part == 3) rig.cluster.end(child);
+      rig.overwrite(std::span(pages).subspan(part * pages.size() / 4 + round % 3, pages.size() / 4 - 2),
+                    3 + round % 9);
+      rig.pass(milliseconds{1});
+    }
+    cr_assert_lt(rig.cluster.used_bytes(), 2 * pages.size() * kPageBytes, "round %zu", round);
+  }
+  rig.read(pages);
+}
+
 Test(slabs, refuse_a_write_to_a_slot_that_a_fork_has_frozen) {
   Rig rig(plain_nodes(1));
   const StoredPage page = rig.write(1).front();
