@@ -12,24 +12,27 @@ namespace farheap {
 class SpinGauge {
  public:
   static constexpr Duration kSpin = std::chrono::microseconds{60};
+  // A polling thread offers its core to others. One that keeps it this long has real use for it.
+  static constexpr Duration kDisplacement = std::chrono::microseconds{700};
 
-  // How long to poll this time.
-  constexpr Duration next_spin() {
-    if (credit_ > 0) return kSpin;
-    return ++sleeps_ % kSleepsPerTrial == 0 ? kSpin : Duration::zero();
+  constexpr bool should_spin(Instant now) {
+    return now >= rest_until_ && (credit_ > 0 || ++sleeps_ % kSleepsPerTrial == 0);
   }
 
-  // Whether work came during the spin. It also fails when the spin kept the program off its core.
-  constexpr void on_spin(bool found_work) {
+  constexpr void on_spin(Instant start, Instant end, bool found_work) {
     credit_ = std::clamp(credit_ + (found_work ? 1 : -2), 0, kMaxCredit);
+    if (end - start > kDisplacement) rest_until_ = end + std::min(kRestPerLoss * (end - start), kLongestRest);
   }
 
  private:
   static constexpr int kMaxCredit = 16;
-  static constexpr unsigned kSleepsPerTrial = 32;
+  static constexpr unsigned kSleepsPerTrial = 16;
+  static constexpr int kRestPerLoss = 16;
+  static constexpr Duration kLongestRest = std::chrono::milliseconds{200};
 
   int credit_ = 0;
   unsigned sleeps_ = 0;
+  Instant rest_until_{};
 };
 
 }  // namespace farheap

@@ -32,10 +32,10 @@ struct alignas(16) NextSymbol {
 }  // namespace farheap
 
 // Not for use in a template or an inline function, whose statics the compiler keeps out of the array.
-#define FARHEAP_NEXT_AS(Type, name)                                                                  \
-  ([] {                                                                                              \
-    [[gnu::section("farheap_next"), gnu::used]] static constinit ::farheap::NextSymbol symbol{name}; \
-    return reinterpret_cast<std::add_pointer_t<Type>>(symbol.get());                                 \
+#define FARHEAP_NEXT_AS(Type, name)                                                                    \
+  ([] {                                                                                                \
+    [[gnu::section("farheap_next"), gnu::used]] static constinit ::farheap::NextSymbol symbol{(name)}; \
+    return reinterpret_cast<std::add_pointer_t<Type>>(symbol.get());                                   \
   }())
 #define FARHEAP_NEXT(function) (reinterpret_cast<decltype(&::function)>(FARHEAP_NEXT_AS(void, #function)))
 

@@ -145,21 +145,22 @@ bool PagerLoop::serve_requests() {
 }
 
 void PagerLoop::idle() {
-  const Duration patience = may_spin_ ? spin_gauge_.next_spin() : Duration::zero();
-  if (patience > Duration::zero()) {
-    const bool found_work = spin(patience);
-    spin_gauge_.on_spin(found_work);
+  if (const Instant start = now(); may_spin_ && spin_gauge_.should_spin(start)) {
+    const bool found_work = spin(start + SpinGauge::kSpin);
+    spin_gauge_.on_spin(start, now(), found_work);
     if (found_work) return;
   }
   sleep(true, pager_->next_deadline());
   read_faults();
 }
 
-bool PagerLoop::spin(Duration patience) {
-  for (const Instant end = now() + patience; now() < end;) {
+bool PagerLoop::spin(Instant end) {
+  do {
+    // The thread that we wait for may have been woken on this very core.
+    raw::call(SYS_sched_yield);
     if (requests_.has_mail() || crew_.has_news() || read_faults()) return true;
     if (!pager_->is_quiet() && pager_->step()) return true;
-  }
+  } while (now() < end);
   return false;
 }
 

@@ -57,7 +57,7 @@ class PagerLoop final : Clock {
   bool read_faults();
   bool serve_requests();
   void idle();
-  bool spin(Duration patience);
+  bool spin(Instant end);
   void sleep(bool for_faults, Instant deadline);
 
   void freeze(Mailbox<Request>::Ticket ticket, pid_t forking_thread);

@@ -66,13 +66,23 @@ Test(policy, spinning_goes_on_only_while_it_finds_work) {
   const auto spins_in = [&](int chances, bool found_work) {
     int spins = 0;
     for (int i = 0; i < chances; ++i) {
-      if (gauge.next_spin() == Duration::zero()) continue;
+      if (!gauge.should_spin(Instant{1s})) continue;
       ++spins;
-      gauge.on_spin(found_work);
+      gauge.on_spin(Instant{1s}, Instant{1s} + SpinGauge::kSpin, found_work);
     }
     return spins;
   };
   cr_assert_gt(spins_in(1000, true), 950);
   cr_assert_lt(spins_in(1000, false), 50);
   cr_assert_gt(spins_in(1000, true), 950);
+}
+
+Test(policy, spinning_rests_after_losing_the_core) {
+  SpinGauge gauge;
+  const Instant start{1s};
+  gauge.on_spin(start, start + 1us, true);
+  cr_assert(gauge.should_spin(start + 2us));
+  gauge.on_spin(start, start + 3ms, true);
+  cr_assert_not(gauge.should_spin(start + 10ms));
+  cr_assert(gauge.should_spin(start + 1s));
 }
