@@ -6,8 +6,8 @@ namespace farheap {
 namespace {
 
 constexpr std::uint64_t kControlOdds = 16;
-// A page that comes with others costs about this fraction of a fault of its own.
-constexpr std::uint64_t kPagesPerFault = 5;
+// A page that comes with others, and pushes one out, costs about this fraction of a fault of its own.
+constexpr std::uint64_t kPagesPerFault = 3;
 constexpr std::uint64_t kMemoryPages = 1024;
 
 }  // namespace

@@ -30,14 +30,11 @@ enum class Queue : std::uint8_t {
 
 struct PageEntry {
   static constexpr std::uint32_t kStampMask = (1U << 22) - 1;
-  static constexpr unsigned kMaxHeat = 3;
 
   Fingerprint fingerprint{};
   Slot slot = Slot::kNone;
   PageState state : 3 = PageState::kEmpty;
   Queue queue : 3 = Queue::kProbation;
-  std::uint32_t heat : 2 = 0;   // How many times running it came back soon after eviction.
-  std::uint32_t lives : 2 = 0;  // Turns of the protected queue that it may still survive.
   // Resident: the ticket of its place in the queue. Far: when it left. In transit: its batch.
   std::uint32_t stamp : 22 = 0;
 };

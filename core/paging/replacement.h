@@ -32,7 +32,7 @@ class Replacement {
   std::uint64_t distance_of(const PageEntry& entry) const;
 
   // The queue that an arriving page has earned. Call it once, while the entry is as eviction left it.
-  Queue judge(Page page, PageEntry& entry, Arrival arrival);
+  Queue judge(Page page, const PageEntry& entry, Arrival arrival);
 
   // Makes the page resident, at the young end of `queue`.
   void admit(Page page, PageEntry& entry, Queue queue);
@@ -70,6 +70,8 @@ class Replacement {
   std::uint64_t probation_share() const;
   bool is_looping() const { return 2 * protected_returns_ > protected_departures_; }
   bool holds(const Run& run, Queue queue, Page page) const;
+  bool withdraw_if_nearly_due(Page page, Queue queue);
+  void pop_oldest_run(Queue queue);
   void drop_stale_runs(Queue queue);
 
   PageTable& table_;
@@ -78,6 +80,11 @@ class Replacement {
   std::uint64_t capacity_ = 0;
   std::uint64_t departures_ = 0;
   std::uint32_t last_ticket_ = 0;
+  // Probation keeps its share only for pages that are young. So many runs at its old end have waited
+  // through a share's worth of departures, and so many will have by `next_aging_`.
+  std::size_t expired_runs_ = 0;
+  std::size_t aging_runs_ = 0;
+  std::uint64_t next_aging_ = 0;
   // Both fade together, so their ratio is recent.
   std::uint64_t protected_departures_ = 0;
   std::uint64_t protected_returns_ = 0;

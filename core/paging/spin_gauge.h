@@ -26,7 +26,7 @@ class SpinGauge {
 
  private:
   static constexpr int kMaxCredit = 16;
-  static constexpr unsigned kSleepsPerTrial = 16;
+  static constexpr unsigned kSleepsPerTrial = 32;
   static constexpr int kRestPerLoss = 16;
   static constexpr Duration kLongestRest = std::chrono::milliseconds{200};
 

@@ -10,7 +10,7 @@ constexpr std::uint64_t kFirstWindowPages = 8;
 constexpr std::int64_t kMaxStridePages = 1 << 16;
 constexpr int kMaxConfidence = 8;
 constexpr int kTrailPages = 32;
-constexpr int kMaxSkippedPages = 3;
+constexpr int kMaxSkippedPages = 2;
 // A stream counts as running for this many faults after its last.
 constexpr std::uint64_t kRunningFaults = 64;
 

@@ -92,3 +92,18 @@ Test(replacement, freeing_and_touching_again_does_not_grow_the_queues) {
   }
   cr_assert_lt(cache.replacement.bytes(), 16 * kKiB);
 }
+
+Test(replacement, probation_does_not_keep_idle_pages_for_ever) {
+  Cache cache;
+  const PageRange busy{0, kCapacity * 19 / 20};
+  cache.touch({1 << 24, (1 << 24) + 2 * kCapacity}, Arrival::kStream);
+  for (int round = 0; round < 6; ++round) cache.touch(busy, Arrival::kDemand);
+  cr_assert_eq(cache.touch(busy, Arrival::kDemand), 0);
+}
+
+Test(replacement, neighbours_of_about_the_same_age_leave_as_one_run) {
+  Cache cache;
+  for (const Page page : {11, 500, 10, 12, 600, 700, 800, 13})
+    cache.touch(PageRange::single(page), Arrival::kDemand);
+  cr_assert(cache.replacement.next_victims(16) == (PageRange{10, 13}));
+}
