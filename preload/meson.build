@@ -8,7 +8,7 @@ preload_sources = files(
   'libc/syscall.cpp', 'libc/threads.cpp',
   'runtime/configuration.cpp', 'runtime/control_loop.cpp', 'runtime/credentials.cpp',
   'runtime/crew_threads.cpp', 'runtime/fork_door.cpp', 'runtime/mappings.cpp', 'runtime/pager_loop.cpp',
-  'runtime/runtime.cpp',
+  'runtime/probes.cpp', 'runtime/runtime.cpp',
   'space/address_space.cpp', 'space/managed_filter.cpp',
 )
 subdir('observe')

@@ -89,6 +89,7 @@ void Evictor::take(PageRange run) {
     open_ = idle_.back();
     idle_.pop_back();
   }
+  if (state_.probes != nullptr) state_.probes->evict(run);
   Tray& tray = *open_;
   std::array<Taken, kTrayPages> outcomes;
   state_.memory.take(run, tray.frame(tray.owners.size()), std::span{outcomes}.first(run.size()));

@@ -24,12 +24,14 @@ Fetcher::Fetcher(PagingState& state) : state_(state) {
 }
 
 void Fetcher::demand(Page page, Arrival arrival) {
+  if (state_.probes != nullptr) state_.probes->fetch(page);
   start(idle_demand_, {&page, 1}, Transfer::Kind::kDemand, arrival);
 }
 
 void Fetcher::bring(std::span<const Page> pages) {
   CHECK(pages.size() <= kBatchPages);
   const bool fresh = state_.table.state_of(pages.front()) == PageState::kEmpty;
+  if (state_.probes != nullptr && !fresh) state_.probes->prefetch(pages.front(), pages.size());
   start(idle_bulk_, pages, Transfer::Kind::kPrefetch, fresh ? Arrival::kFresh : Arrival::kStream);
 }
 

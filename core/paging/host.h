@@ -64,6 +64,18 @@ class Crew {
   virtual void start(Job& job, std::size_t pages) = 0;
 };
 
+// Where a tracer can watch the pager.
+class Probes {
+ public:
+  virtual void fault(Page page) const = 0;
+  virtual void fetch(Page page) const = 0;
+  virtual void prefetch(Page first, std::size_t pages) const = 0;
+  virtual void evict(PageRange run) const = 0;
+
+ protected:
+  ~Probes() = default;  // Trivial, so that one can be a global.
+};
+
 class Clock {
  public:
   virtual ~Clock() = default;

@@ -23,6 +23,9 @@ class Neighbours {
   bool on_fault(Page page, std::uint64_t candidates);
 
   bool paying() const;
+  std::uint64_t likely_wanted(std::uint64_t pages) const {
+    return pages * wanted_ / std::max<std::uint64_t>(offered_, 1);
+  }
 
  private:
   static constexpr std::size_t kWatchedClusters = 32;

@@ -70,6 +70,7 @@ void Pager::on_fault(Page page) {
     return state_.memory.install(PageRange::single(page), nullptr);
   }
   state_.counters->faults.add();
+  if (state_.probes != nullptr) state_.probes->fault(page);
   if (state == PageState::kFar) state_.counters->major_faults.add();
   const Instant now = state_.clock.now();
   const bool unrequested = state == PageState::kFar || state == PageState::kEmpty;

@@ -23,6 +23,7 @@ struct PagerParts {
   // Page-aligned and unpaged: Fetcher::kFrameBytes and Evictor::kFrameBytes long.
   std::span<std::byte> fetch_frames;
   std::span<std::byte> evict_frames;
+  const Probes* probes = nullptr;  // Optional.
 };
 
 struct PagingState : PagerParts {

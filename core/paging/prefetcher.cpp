@@ -5,6 +5,7 @@ namespace {
 
 // Bounds a step that finds the pages of a long window resident already.
 constexpr std::uint64_t kMaxPagesExamined = 4096;
+constexpr std::uint64_t kStreamMemoryPages = 4096;
 constexpr std::size_t kMaxWindowsSearched = 64;
 
 }  // namespace
@@ -39,14 +40,22 @@ bool Prefetcher::on_fault(Page page, const Region& region) {
   const bool far = state_.table.state_of(page) == PageState::kFar;
   if (far && (region.traits & trait::kRandom) != 0) return false;
   const Streams::Verdict verdict = streams_.on_fault(page, (region.traits & trait::kSequential) != 0);
-  if (far) {
-    PagingCounters& counters = *state_.counters;
-    const std::uint64_t unproven = counters.pages_prefetched.get() - counters.prefetch_hits.get();
-    counters.prefetch_hits.add(std::min(verdict.pages_reached, unproven));
-  }
-  if (verdict.window) push({.window = *verdict.window});
+  credit_hits(verdict.pages_reached * stream_far_pages_ / std::max<std::uint64_t>(stream_pages_, 1));
+  if (verdict.window) push({.window = *verdict.window, .of_stream = true});
   verdict.in_stream ? expedite(page) : consider_neighbours(page, region);
   return verdict.in_stream;
+}
+
+void Prefetcher::credit_hits(std::uint64_t pages) {
+  PagingCounters& counters = *state_.counters;
+  counters.prefetch_hits.add(std::min(pages, counters.pages_prefetched.get() - counters.prefetch_hits.get()));
+}
+
+void Prefetcher::note_stream_page(bool far) {
+  stream_far_pages_ += far ? 1 : 0;
+  if (++stream_pages_ < kStreamMemoryPages) return;
+  stream_pages_ /= 2;
+  stream_far_pages_ /= 2;
 }
 
 // The program has caught up with the window that holds this page, so that one goes first.
@@ -73,6 +82,7 @@ void Prefetcher::consider_neighbours(Page page, const Region& region) {
     if (other != page && state_.table.state_of(other) == state) ++alike;
   }
   if (!(far ? far_neighbours_ : empty_neighbours_).on_fault(page, alike)) return;
+  if (far) credit_hits(far_neighbours_.likely_wanted(alike));
   push(
       {.window = {.first = cluster.begin, .count = cluster.size()}, .fills_empty = !far, .fetches_far = far});
 }
@@ -109,6 +119,7 @@ bool Prefetcher::gather(Pending& pending, Gathering& batch) {
     const PageState state = state_.table.state_of(page);
     const bool wanted = (state == PageState::kFar && pending.fetches_far) ||
                         (state == PageState::kEmpty && pending.fills_empty);
+    if (pending.of_stream) note_stream_page(state == PageState::kFar);
     if (!wanted) continue;
     if (pending.position >= window.marker_from) {
       window.marker_from = Window::kNoMarker;

@@ -40,6 +40,7 @@ class Prefetcher {
  private:
   struct Pending {
     Window window;
+    bool of_stream = false;
     bool fills_empty = true;
     bool fetches_far = true;
     std::uint64_t position = 0;
@@ -47,6 +48,8 @@ class Prefetcher {
   class Gathering;
 
   void consider_neighbours(Page page, const Region& region);
+  void credit_hits(std::uint64_t pages);
+  void note_stream_page(bool far);
   void expedite(Page page);
   void push(const Pending& pending);
   // Moves through the window until it ends, which is true, or the batch can take no more.
@@ -60,6 +63,9 @@ class Prefetcher {
   BatchSizer sizer_{16, Fetcher::kBatchPages};
   std::deque<Pending> windows_;
   bool awaited_ = false;
+  // Of the pages that streams have lately covered, those that had to be read. Both fade together.
+  std::uint64_t stream_pages_ = 0;
+  std::uint64_t stream_far_pages_ = 0;
 };
 
 }  // namespace farheap

@@ -54,7 +54,8 @@ struct PagingCounters {
   Counter major_faults;  // Those that waited for a read.
   Counter pages_fetched;
   Counter pages_prefetched;
-  Counter prefetch_hits;  // Prefetched pages that the program is known to have reached.
+  Counter
+      prefetch_hits;  // Prefetched pages that the program has reached: an estimate, from its later faults.
   Counter pages_evicted;
   Counter pages_written;
   Counter eviction_batches;

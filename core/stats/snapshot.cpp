@@ -28,7 +28,7 @@ constexpr auto kFields = std::to_array<SnapshotField>({
     {"major_faults", kTotal, &Snapshot::major_faults, "Faults that waited for a read"},
     {"pages_fetched", kTotal, &Snapshot::pages_fetched, "Pages read from nodes, prefetched ones included"},
     {"pages_prefetched", kTotal, &Snapshot::pages_prefetched, "Pages read before the program asked for them"},
-    {"prefetch_hits", kTotal, &Snapshot::prefetch_hits, "Prefetched pages known to have been reached"},
+    {"prefetch_hits", kTotal, &Snapshot::prefetch_hits, "Prefetched pages estimated to have been used"},
     {"pages_evicted", kTotal, &Snapshot::pages_evicted, "Pages taken out of local memory"},
     {"pages_written", kTotal, &Snapshot::pages_written, "Evicted pages that had to be sent to a node"},
     {"eviction_batches", kTotal, &Snapshot::eviction_batches, "Batches in which pages were evicted"},

@@ -8,6 +8,7 @@
 #include "preload/guest/raw.h"
 #include "preload/kernel/anchor.h"
 #include "preload/runtime/credentials.h"
+#include "preload/runtime/probes.h"
 #include "transport/os/clock.h"
 #include "transport/os/entropy.h"
 #include "transport/os/system_error.h"
@@ -66,7 +67,7 @@ Status PagerLoop::start(Equipment equipment, std::uint64_t limit_bytes) {
     space_.resume_in_child(&memory_->faults());
   } else {
     pager_.emplace(PagerParts{*memory_, remote_->store(), crew_, *this, space_.regions(), key_, counters_,
-                              frames_.bytes().first(Fetcher::kFrameBytes), trays},
+                              frames_.bytes().first(Fetcher::kFrameBytes), trays, &static_probes()},
                    limit_bytes);
     pager_->set_patience(kPatienceForFirstSlab);
     space_.begin_paging(*pager_, memory_->faults());
