@@ -4,6 +4,7 @@
 #include <poll.h>
 
 #include <array>
+#include <atomic>
 #include <csignal>
 #include <string_view>
 
@@ -22,6 +23,24 @@ constinit const char* log_path = "";
 constinit int own_log = -1;
 constinit thread_local bool has_own_table = false;
 
+// Places in our table, so that a message can still be written when that is full.
+constinit std::array<std::atomic<long>, 2> spares{-1, -1};
+
+void fill_spares() {
+  for (std::atomic<long>& spare : spares) {
+    if (spare.load(std::memory_order_relaxed) >= 0) continue;
+    const long other = spare.exchange(raw::call(SYS_epoll_create1, O_CLOEXEC), std::memory_order_relaxed);
+    if (other >= 0) raw::call(SYS_close, other);
+  }
+}
+
+void close_spares() {
+  for (std::atomic<long>& spare : spares) {
+    if (const long number = spare.exchange(-1, std::memory_order_relaxed); number >= 0)
+      raw::call(SYS_close, number);
+  }
+}
+
 // A copy that is closed again at once: holding it would keep a pipe from reaching its end.
 long borrow_standard_error() {
   const long process = raw::call(SYS_pidfd_open, raw::process_id(), 0);
@@ -38,12 +57,15 @@ void write_to(long descriptor, std::string_view line) {
 
 void write_line(std::string_view line) {
   if (has_own_table && own_log >= 0) return write_to(own_log, line);
+  if (has_own_table) close_spares();
   long opened = open_log();
   if (opened < 0 && !has_own_table) return write_to(kStandardError, line);
   if (opened < 0) opened = borrow_standard_error();
-  if (opened < 0) return;
-  write_to(opened, line);
-  raw::call(SYS_close, opened);
+  if (opened >= 0) {
+    write_to(opened, line);
+    raw::call(SYS_close, opened);
+  }
+  if (has_own_table) fill_spares();
 }
 
 // As the kernel ends a process whose page it cannot read. No handler may turn that into a zero page.
@@ -69,6 +91,13 @@ int open_log() {
   if (*log_path == '\0') return -1;
   return static_cast<int>(
       std::max(raw::call(SYS_openat, AT_FDCWD, log_path, kAppendFlags | O_CREAT, 0666), -1L));
+}
+
+void begin_own_table() {
+  mark_own_table();
+  own_log = -1;
+  for (std::atomic<long>& spare : spares) spare.store(-1, std::memory_order_relaxed);
+  fill_spares();
 }
 
 void use_log(int descriptor) { own_log = descriptor; }

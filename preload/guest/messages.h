@@ -8,6 +8,8 @@ void configure(const char* log_file);
 
 // Whether the calling thread has our descriptor table, in which 2 is not standard error.
 void mark_own_table();
+// The same, for the thread that has just made that table.
+void begin_own_table();
 
 // On the control thread: a descriptor for the log file that outlasts setuid and chroot, or -1.
 int open_log();

@@ -46,10 +46,9 @@ Status ControlLoop::take_own_table() {
   if (raw::with_errno(raw::call(SYS_close_range, 0, ~0U, CLOSE_RANGE_UNSHARE)) != 0) {
     return system_failure("get a descriptor table of our own, which takes Linux 5.9 or later");
   }
-  messages::mark_own_table();
-  messages::use_log(-1);
   // Libraries write to standard error unasked, and that must not reach a node.
   for (int standard = 0; standard < 3; ++standard) raw::call(SYS_epoll_create1, O_CLOEXEC);
+  messages::begin_own_table();
   return {};
 }
 

@@ -53,6 +53,9 @@ Status ForkDoor::offer(std::vector<Descriptor> parcel) {
   if (listeners_.empty()) {
     if (Status status = listen(); !status.ok()) return status;
   }
+  Result<Descriptor> spare = duplicate(poller_.descriptor());
+  if (!spare.ok()) return spare.status();
+  spare_ = std::move(*spare);
   ticket_ = random_value<Ticket>();
   parcel_ = std::move(parcel);
   return {};
@@ -70,7 +73,12 @@ void ForkDoor::open_in_network_of(int proc, pid_t task) {
 
 bool ForkDoor::serve() {
   for (const Descriptor& listener : listeners_) {
-    if (Descriptor caller = accept_from(listener.get()); caller.valid()) keep(callers_, std::move(caller));
+    Descriptor caller = accept_from(listener.get());
+    if (!caller.valid() && errno == EMFILE) {
+      spare_.valid() ? spare_.reset() : callers_.clear();
+      caller = accept_from(listener.get());
+    }
+    if (caller.valid()) keep(callers_, std::move(caller));
   }
   bool handed_over = false;
   std::erase_if(callers_, [&](const Descriptor& caller) {
@@ -98,6 +106,7 @@ bool ForkDoor::hand_over(int caller) {
 Result<std::vector<Descriptor>> ForkDoor::collect() {
   const std::size_t count = parcel_.size();
   poller_.forget();
+  spare_.release();
   for (std::vector<Descriptor>* numbers : {&listeners_, &callers_, &parcel_}) {
     for (Descriptor& number : *numbers) number.release();
   }

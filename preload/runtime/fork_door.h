@@ -49,6 +49,7 @@ class ForkDoor {
   SocketAddress address_;
   std::vector<Descriptor> listeners_;  // The first is in our own network namespace.
   std::vector<Descriptor> callers_;
+  Descriptor spare_;  // Holds a place in a full table for the child's call.
   Ticket ticket_{};
   std::vector<Descriptor> parcel_;
 };

@@ -74,6 +74,21 @@ Test(one_copy, a_fork_waits_out_an_outage) {
   cr_assert_str_empty(holder.finish().err.c_str());
 }
 
+Test(one_copy, a_fork_waits_for_a_stalled_node_among_several) {
+  NodeProcess first;
+  NodeProcess second;
+  PagedHolder holder({{"FARHEAP_REMOTE", first.url() + "," + second.url()}});
+  holder.order("fill");
+  second.process().signal(SIGSTOP);
+  holder.begin("fork");
+  std::this_thread::sleep_for(milliseconds{2500});  // Longer than one attempt waits.
+  second.process().signal(SIGCONT);
+  holder.await_done();
+  holder.order("check");
+  holder.order("leave");
+  cr_assert_str_empty(holder.finish().err.c_str());
+}
+
 Test(one_copy, a_stopped_client_keeps_its_pages_past_the_timeout) {
   NodeProcess node;
   PagedHolder holder({{"FARHEAP_REMOTE", node.url()}, {"FARHEAP_TIMEOUT", "2s"}});

@@ -131,3 +131,23 @@ CASE(growth_inside_dlopen) {
   REQUIRE(block && *block && bytes);
   for (size_t i = 0; i < *bytes; i += PAGE) REQUIRE((*block)[i] == 1);
 }
+
+// However few descriptors are allowed, a fork either works or fails at once.
+CASE(fork_under_each_descriptor_limit) {
+  data = filled_heap(BIG, KEY(1));
+  struct rlimit limit;
+  REQUIRE(getrlimit(RLIMIT_NOFILE, &limit) == 0);
+  int children = 0;
+  for (limit.rlim_cur = 64; limit.rlim_cur >= 8; limit.rlim_cur--) {
+    REQUIRE(setrlimit(RLIMIT_NOFILE, &limit) == 0);
+    pid_t child = fork();
+    if (child == 0) {
+      CHECK(data + BIG / 2, UNIT, KEY(1) + BIG / 2);
+      _exit(0);
+    }
+    REQUIRE(child > 0 || errno == EAGAIN);
+    if (child > 0) CHECK_EXIT(child), children++;
+  }
+  limit.rlim_cur = limit.rlim_max;
+  REQUIRE(setrlimit(RLIMIT_NOFILE, &limit) == 0 && children > 0);
+}

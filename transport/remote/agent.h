@@ -21,6 +21,7 @@ struct AgentContext {
   std::string command_path;
   std::string client_name;
   std::size_t node_count = 0;
+  bool spills = false;
   bool leaving = false;
 };
 

@@ -28,8 +28,10 @@ NodeAgent::~NodeAgent() { set_leaving(true); }
 std::string NodeAgent::name() const { return url_ ? to_string(*url_) : "the private node"; }
 
 Instant NodeAgent::deadline(Duration least) const {
-  const Duration wanted = context().node_count == 1 ? kMaxPatience : std::max(least, patience_);
-  return deadline_in(std::min(wanted, context().timeout));
+  const bool alone = context().node_count == 1 && !context().spills;
+  const Duration wanted = alone ? kMaxPatience : std::max(least, patience_);
+  // The spill directory is served by this same thread, and has a deadline of its own to meet.
+  return deadline_in(std::min(wanted, context().spills ? context().timeout / 4 : context().timeout));
 }
 
 void NodeAgent::set_standing(Standing standing, std::uint64_t host) {
@@ -197,7 +199,8 @@ Result<std::vector<Descriptor>> NodeAgent::prepare_child() {
   if (session_ == nullptr) return Status{Error::kNotFound, "there is no session with " + name()};
   if (session_->broken()) return Status{Error::kDisconnected, name() + " is out of reach"};
   Result<std::vector<Descriptor>> descriptors = session_->prepare_child(deadline(kRequestPatience));
-  if (descriptors.ok() || !session_->broken()) return descriptors;
+  const Error error = descriptors.status().error();
+  if (descriptors.ok() || (!session_->broken() && error != Error::kTimedOut)) return descriptors;
   watch();
   patience_ = std::min(2 * std::max(patience_, kRequestPatience), kMaxPatience);
   return Status{Error::kDisconnected, descriptors.status().message()};

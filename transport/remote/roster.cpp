@@ -22,7 +22,8 @@ Standing standing_of(const PoolNode& member) {
 Roster::Roster(AgentContext& context, const Settings& settings) : context_(context) {
   for (const NodeUrl& url : settings.remote) add(url);
   if (settings.remote.empty()) add(std::nullopt);
-  if (!settings.spill_directory.empty()) {
+  context_.spills = !settings.spill_directory.empty();
+  if (context_.spills) {
     agents_.push_back(std::make_unique<SpillAgent>(next_id(), context, settings.spill_directory));
   }
 }
