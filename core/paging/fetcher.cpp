@@ -110,6 +110,7 @@ bool Fetcher::reap() {
            for (const Page page : batch->targets) {
              PageEntry& entry = state_.table.at(page);
              if (short_of_slots) state_.release_slot(entry);
+             state_.keeps_copies |= entry.slot != Slot::kNone;
              state_.replacement.admit(page, entry, entry.queue);
            }
            retire(*batch);

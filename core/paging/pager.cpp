@@ -84,7 +84,9 @@ bool Pager::step() {
   serve_waiters();
   bool busy = collect();
   busy |= fetched_for_thread || read_ahead();
+  shed_copies_if_scarce();
   busy |= make_room();
+  busy |= shed_copies_if_scarce();
   if (state_.far_pages > 0) patience_ = Duration::max();
   if (!evictor_.awaits_slots()) {
     awaiting_slots_since_ = kNever;
@@ -160,6 +162,16 @@ bool Pager::read_ahead() {
   if (free_pages() < std::min(wanted, static_cast<std::int64_t>(budget_pages_)) && !may_pass_limit())
     return false;
   prefetcher_.advance(!waiters_.empty());
+  return true;
+}
+
+// A copy of a resident page only saves a write, so it goes when slots are short. True if any did.
+bool Pager::shed_copies_if_scarce() {
+  if (!state_.keeps_copies || !state_.store.is_scarce()) return false;
+  state_.keeps_copies = false;
+  state_.table.for_each(kAllPages, [this](Page /*page*/, PageEntry& entry) {
+    if (entry.state == PageState::kResident) state_.release_slot(entry);
+  });
   return true;
 }
 

@@ -91,6 +91,7 @@ class Pager {
   bool serve(const Waiter& waiter);
   bool collect();
   bool read_ahead();
+  bool shed_copies_if_scarce();
   bool make_room();
   void publish();
 

@@ -37,7 +37,8 @@ struct PagingState : PagerParts {
   PageTable table;
   Replacement replacement{table};
   std::uint64_t far_pages = 0;
-  bool out_of_slots = false;  // The store has no room, so resident pages give up their copies.
+  bool keeps_copies = false;  // Some resident page may have a slot.
+  bool out_of_slots = false;  // The store has no room.
 };
 
 // Calls `visit(range, position)` for each run of adjacent pages in `pages`.

@@ -85,8 +85,10 @@ Instant Supply::review(Instant now) {
   const Search result = search(now);
   if (result == Search::kDone) return_empty_slabs();
   searching_ = result == Search::kUnderWay;
+  const bool was_scarce = scarce_;
   if (!searching_) scarce_ = result == Search::kFailed;
-  const Instant due = judge_shortage(result, now);
+  // The pager gets one step in which to give up the copies of resident pages.
+  const Instant due = scarce_ && !was_scarce ? now : judge_shortage(result, now);
   return std::min(due, warn(now));
 }
 
