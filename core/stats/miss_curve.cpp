@@ -59,8 +59,7 @@ class ArrivalOrderModel {
  private:
   static constexpr std::size_t kKinds = 56;
   static constexpr int kPrecisionBits = 20;
-  // Stopping early leaves the mixture broad, which suits real programs: theirs changes as they run.
-  static constexpr int kFittingRounds = 3;
+  static constexpr int kFittingRounds = 30;  // By then it has settled.
 
   static double mean_of(std::size_t kind) { return 64 * std::exp2(static_cast<double>(kind) / 2); }
 
@@ -112,8 +111,9 @@ std::vector<MissPoint> miss_curve(const Snapshot& snapshot) {
   std::vector<MissPoint> curve = {{limit, snapshot.pages_fetched}};
   for (std::uint64_t quarters = 5; limit / 4 * quarters < enough; quarters = next_step(quarters)) {
     const std::uint64_t larger = limit / 4 * quarters;
-    const double by_distances = std::max(share_if_by_recency(snapshot, pages_in(larger - limit)),
-                                         arrival_order.share_fetched(pages_in(limit), pages_in(larger)));
+    // The pager's eviction lies between the two models.
+    const double by_distances = std::midpoint(share_if_by_recency(snapshot, pages_in(larger - limit)),
+                                              arrival_order.share_fetched(pages_in(limit), pages_in(larger)));
     const double share = std::min(by_distances, share_still_far(limit, larger, enough));
     curve.push_back(
         {larger, static_cast<std::uint64_t>(share * static_cast<double>(snapshot.pages_fetched))});

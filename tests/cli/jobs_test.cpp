@@ -1,5 +1,6 @@
 // Limits and the miss curve, on real programs.
 #include <algorithm>
+#include <array>
 #include <csignal>
 #include <sstream>
 
@@ -54,7 +55,12 @@ void check_estimate_at_twice(std::uint64_t limit_mib, const Arguments& before, c
   const Json small = report_of(before, after, limit_mib);
   cr_assert_eq(small.count("miss_curve/3/local_limit_bytes"), 2 * limit_mib * kMiB);
   const double estimated = small.number("miss_curve/3/pages_fetched");
-  const double real = report_of(before, after, 2 * limit_mib).number("pages_fetched");
+  // How a program's threads interleave changes its fetches from run to run.
+  std::array<double, 3> runs{};
+  for (double& fetched : runs) fetched = report_of(before, after, 2 * limit_mib).number("pages_fetched");
+  std::ranges::sort(runs);
+  const double real = runs[1];
+  cr_log_info("estimated %.0f pages, fetched %.0f", estimated, real);
   cr_expect(real > 0 && std::abs(estimated - real) <= real / 4, "estimated %.0f pages, fetched %.0f",
             estimated, real);
 }
@@ -116,7 +122,8 @@ Test(jobs, the_miss_curve_foresees_skewed_access) {
   check_estimate_at_twice(64, {}, {build_path("tools/bench/pattern"), "skewed", "256"});
 }
 
-Test(jobs, the_miss_curve_foresees_sort) {
+// A benchmark, since its two threads make sort's own fetches vary by nearly the whole allowance.
+Test(estimate, the_miss_curve_foresees_sort, .timeout = 900) {
   check_estimate_at_twice(83, {source_path("tests/workloads/sort.sh")});
 }
 

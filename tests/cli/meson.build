@@ -28,6 +28,7 @@ if with_preload
     'cli-jobs', cli_test, args: ['--filter', '@(jobs|thrashing)/*'],
     depends: product + cli_subjects + benchmark_programs, suite: 'long', timeout: 1200,
   )
+  benchmark('miss-curve', cli_test, args: ['--verbose', '--filter', 'estimate/*'], depends: product, timeout: 900)
   test(
     'cli-guest', cli_test, args: ['--jobs=1', '--filter', 'doctor_in_guest/*'],
     depends: product, suite: 'guest-long', timeout: 400,

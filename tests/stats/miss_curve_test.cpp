@@ -3,36 +3,40 @@
 #include <criterion/criterion.h>
 
 #include <cmath>
-#include <deque>
 
 #include "core/base/random.h"
+#include "core/paging/replacement.h"
 
 namespace farheap {
 namespace {
 
-constexpr std::uint64_t kHeapPages = 4096;
+constexpr std::uint64_t kHeapPages = 32768;
 
 using Pattern = std::uint64_t (*)(Random& random);
 
-// What a pager that evicts pages in order of arrival would count.
+// What the pager would count, with its own choice of victims.
 Snapshot run_with(std::uint64_t limit_pages, Pattern next_page) {
   Snapshot counted{.local_limit_bytes = limit_pages * kPageBytes,
                    .footprint_peak_bytes = kHeapPages * kPageBytes};
-  std::deque<std::uint64_t> resident;
-  std::vector<std::uint64_t> left_at(kHeapPages);  // Zero for a resident page.
+  PageTable table;
+  Replacement replacement{table};
+  replacement.set_capacity(limit_pages);
   Random random{1};
   for (std::uint64_t turn = 0; turn < 30 * kHeapPages; ++turn) {
-    const std::uint64_t page = turn < kHeapPages ? turn : next_page(random);
-    if (turn >= kHeapPages) {
-      if (left_at[page] == 0) continue;
+    const Page page = turn < kHeapPages ? turn : next_page(random);
+    PageEntry& entry = table.at(page);
+    if (entry.state == PageState::kResident) continue;
+    const bool far = entry.state == PageState::kFar;
+    if (far) {
       ++counted.pages_fetched;
-      ++counted.refault_distance_pages.counts[Histogram::bucket_of(counted.pages_evicted - left_at[page])];
+      ++counted.refault_distance_pages.counts[Histogram::bucket_of(replacement.distance_of(entry))];
     }
-    left_at[page] = 0;
-    resident.push_back(page);
-    if (resident.size() <= limit_pages) continue;
-    left_at[resident.front()] = ++counted.pages_evicted;
-    resident.pop_front();
+    replacement.admit(page, entry, replacement.judge(page, entry, far ? Arrival::kDemand : Arrival::kFresh));
+    if (replacement.evictable() <= limit_pages) continue;
+    PageEntry& victim = table.at(replacement.next_victims(1).begin);
+    replacement.stamp_departure(victim);
+    victim.state = PageState::kFar;
+    ++counted.pages_evicted;
   }
   return counted;
 }
