@@ -32,11 +32,13 @@ struct alignas(16) NextSymbol {
 }  // namespace farheap
 
 // Not for use in a template or an inline function, whose statics the compiler keeps out of the array.
-#define FARHEAP_NEXT_AS(Type, name)                                                                    \
-  ([] {                                                                                                \
-    [[gnu::section("farheap_next"), gnu::used]] static constinit ::farheap::NextSymbol symbol{(name)}; \
-    return reinterpret_cast<std::add_pointer_t<Type>>(symbol.get());                                   \
+// NOLINTBEGIN(bugprone-macro-parentheses): one argument is a type.
+#define FARHEAP_NEXT_AS(Type, name)                                                                  \
+  ([] {                                                                                              \
+    [[gnu::section("farheap_next"), gnu::used]] static constinit ::farheap::NextSymbol symbol{name}; \
+    return reinterpret_cast<std::add_pointer_t<Type>>(symbol.get());                                 \
   }())
+// NOLINTEND(bugprone-macro-parentheses)
 #define FARHEAP_NEXT(function) (reinterpret_cast<decltype(&::function)>(FARHEAP_NEXT_AS(void, #function)))
 
 extern "C" farheap::NextSymbol __start_farheap_next[];
