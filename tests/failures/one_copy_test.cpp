@@ -152,8 +152,8 @@ Test(one_copy, a_flipped_bit_is_read_again_or_else_ends_the_process) {
   // A page that is faulted on before its write is acknowledged is written again, so harm several.
   holder.order("check");
   proxy.corrupt_writes(16);
-  holder.order("fill");
-  assert_names(holder.die_of("check"), proxy.url(), "corrupt");
+  // The fill itself may be the first to read a harmed page back.
+  assert_names(holder.die_of("fill\ncheck"), proxy.url(), "corrupt");
 }
 
 Test(one_copy, a_signal_ends_a_process_that_waits_for_a_page) {

@@ -111,6 +111,7 @@ static void outlive_parent(const char* role) {
   REQUIRE(waitpid(parent, NULL, 0) == parent);
   post(go[1]);
   await(verdict[0]);
+  REQUIRE(read(verdict[0], &(char){0}, 1) == 0);  // The orphan has ended too.
 }
 
 static _Noreturn void orphan(void) {
