@@ -7,7 +7,8 @@ namespace {
 
 constexpr std::size_t kWordsPerLine = 8;
 // The processor's own prefetcher stops at each page boundary, and pages are hashed in runs.
-constexpr std::size_t kPrefetchBytes = 2048;
+constexpr std::size_t kPrefetchBytes = kPageBytes;
+constexpr std::size_t kLeadLines = 4;
 
 std::uint64_t word_at(const std::byte* page, std::size_t index) {
   std::uint64_t word = 0;
@@ -35,6 +36,12 @@ Fingerprint fingerprint_of(const FingerprintKey& key, const std::byte* page) {
   const __uint128_t folded = key.fold[0] * static_cast<std::uint64_t>(sum) +
                              key.fold[1] * static_cast<std::uint64_t>(sum >> 64) + key.fold[2];
   return Fingerprint{static_cast<std::uint64_t>(folded >> 64)};
+}
+
+void prefetch_start_of(const std::byte* page) {
+  for (std::size_t line = 0; line < kLeadLines; ++line) {
+    __builtin_prefetch(page + line * kWordsPerLine * sizeof(std::uint64_t));
+  }
 }
 
 bool is_zero_page(const std::byte* page) {

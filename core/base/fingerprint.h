@@ -22,6 +22,9 @@ struct FingerprintKey {
 
 Fingerprint fingerprint_of(const FingerprintKey& key, const std::byte* page);
 
+// Has the processor find a page that is about to be hashed, without waiting for it.
+void prefetch_start_of(const std::byte* page);
+
 bool is_zero_page(const std::byte* page);
 
 }  // namespace farheap

@@ -9,6 +9,8 @@ namespace {
 
 // Stuck pages get another try in this proportion to the others.
 constexpr std::uint64_t kPagesPerRetriedPage = 4;
+// Pages that are hashed together are fetched from RAM together, which is three times as fast.
+constexpr std::size_t kPagesExaminedTogether = 16;
 constexpr Duration kRestWithoutRoom = std::chrono::milliseconds{20};
 
 }  // namespace
@@ -48,30 +50,31 @@ void Evictor::give_up_for_a_while(Instant now) {
   next_attempt_ = now + kRestWithoutRoom;
 }
 
-bool Evictor::evict(std::uint64_t max_pages, std::uint64_t max_runs) {
-  bool found = false;
-  for (; max_runs > 0 && max_pages > 0 && has_tray(); --max_runs) {
+Haul Evictor::evict(std::uint64_t max_pages, std::uint64_t max_runs) {
+  Haul haul;
+  while (haul.runs < max_runs && haul.pages < max_pages && has_tray()) {
     const std::size_t used = open_ != nullptr ? open_->owners.size() : 0;
     const PageRange victims =
-        next_victims(std::min(max_pages, tray_pages_ - std::min(used, tray_pages_ - 1)));
+        next_victims(std::min(max_pages - haul.pages, tray_pages_ - std::min(used, tray_pages_ - 1)));
     if (victims.empty()) break;
-    found = true;
-    max_pages -= victims.size();
+    ++haul.runs;
+    haul.pages += victims.size();
     take_or_keep(victims);
     if (open_ != nullptr && open_->owners.size() >= tray_pages_) close_tray();
   }
-  return found;
+  state_.pauses.on_haul(haul);
+  return haul;
 }
 
 PageRange Evictor::next_victims(std::uint64_t max_pages) {
   Replacement& replacement = state_.replacement;
-  if (replacement.size_of(Queue::kStuck) > 0 && pages_since_retry_ >= kTrayPages * kPagesPerRetriedPage) {
-    const PageRange stuck = replacement.oldest_of(Queue::kStuck, max_pages);
+  if (replacement.size_of(Tenure::kStuck) > 0 && pages_since_retry_ >= kTrayPages * kPagesPerRetriedPage) {
+    const PageRange stuck = replacement.next_stuck(max_pages);
     pages_since_retry_ -= stuck.size() * kPagesPerRetriedPage;
     return stuck;
   }
   const PageRange victims = replacement.next_victims(max_pages);
-  if (replacement.size_of(Queue::kStuck) > 0) pages_since_retry_ += victims.size();
+  if (replacement.size_of(Tenure::kStuck) > 0) pages_since_retry_ += victims.size();
   return victims;
 }
 
@@ -79,7 +82,7 @@ void Evictor::take_or_keep(PageRange victims) {
   state_.regions.for_each(victims, [this](Region part) {
     if ((part.traits & trait::kKeptLocal) == 0) return take(part.pages);
     for (Page page = part.pages.begin; page < part.pages.end; ++page) {
-      state_.replacement.admit(page, state_.table.at(page), Queue::kKept);
+      state_.replacement.admit(page, state_.table.at(page), Tenure::kKept);
     }
   });
 }
@@ -101,20 +104,43 @@ void Evictor::take(PageRange run) {
     tray.owners.push_back(kNoPage);
     const Taken outcome = outcomes[page - run.begin];
     if (outcome == Taken::kRefused) {
-      state_.replacement.admit(page, entry, Queue::kStuck);
-    } else if (needs_write(entry, outcome == Taken::kOut ? tray.frame(position) : nullptr)) {
+      state_.replacement.admit(page, entry, Tenure::kStuck);
+      continue;
+    }
+    state_.counters->pages_evicted.add();
+    state_.replacement.note_departure(page, entry);
+    if (outcome == Taken::kHole) {
+      become_empty(entry);
+    } else {
       tray.owners.back() = page;
       entry.stamp = tray.first_stamp + position;
     }
   }
 }
 
+void Evictor::examine(Tray& tray) {
+  const auto warm_up = [&tray](std::size_t position) {
+    if (position < tray.owners.size()) prefetch_start_of(tray.frame(position));
+  };
+  for (std::size_t ahead = 0; ahead < kPagesExaminedTogether; ++ahead) warm_up(tray.examined + ahead);
+  for (std::size_t& position = tray.examined; position < tray.owners.size(); ++position) {
+    warm_up(position + kPagesExaminedTogether);
+    if (tray.owners[position] == kNoPage) continue;
+    PageEntry& entry = state_.table.at(tray.owners[position]);
+    if (needs_write(entry, tray.frame(position))) continue;
+    tray.owners[position] = kNoPage;
+    entry.stamp = state_.replacement.stamp();
+  }
+}
+
+void Evictor::become_empty(PageEntry& entry) {
+  state_.release_slot(entry);
+  entry.state = PageState::kEmpty;
+}
+
 bool Evictor::needs_write(PageEntry& entry, const std::byte* frame) {
-  state_.counters->pages_evicted.add();
-  state_.replacement.stamp_departure(entry);
-  if (frame == nullptr || is_zero_page(frame)) {
-    state_.release_slot(entry);
-    entry = PageEntry();
+  if (is_zero_page(frame)) {
+    become_empty(entry);
     return false;
   }
   const Fingerprint fingerprint = fingerprint_of(state_.key, frame);
@@ -136,6 +162,8 @@ void Evictor::close_tray() {
 }
 
 void Evictor::send(Instant now) {
+  if (open_ != nullptr && open_->owners.size() - open_->examined >= kPagesExaminedTogether) examine(*open_);
+  for (Tray* tray : unsent_) examine(*tray);
   while (!unsent_.empty() && try_send(*unsent_.front(), now)) unsent_.erase(unsent_.begin());
 }
 
@@ -152,7 +180,7 @@ bool Evictor::try_send(Tray& tray, Instant now) {
   for (std::size_t position = 0; position < tray.owners.size(); ++position) {
     if (tray.owners[position] == kNoPage) continue;
     if (tray.ios.size() == granted) {
-      put_back(tray, position, Queue::kProbation);
+      put_back(tray, position);
       continue;
     }
     const Fingerprint fingerprint = state_.table.at(tray.owners[position]).fingerprint;
@@ -174,7 +202,7 @@ void Evictor::flush(Instant now) {
   send(now);
   for (Tray* tray : unsent_) {
     for (std::size_t position = 0; position < tray->owners.size(); ++position) {
-      if (tray->owners[position] != kNoPage) put_back(*tray, position, Queue::kProbation);
+      if (tray->owners[position] != kNoPage) put_back(*tray, position);
     }
     recycle(*tray);
   }
@@ -188,7 +216,7 @@ void Evictor::on_written(Transfer& transfer, Instant now) {
     const Page page = tray.owners[tray.positions[i]];
     if (page == kNoPage || tray.failed) {
       state_.store.release(tray.ios[i].slot);
-      if (page != kNoPage) put_back(tray, tray.positions[i], Queue::kProbation);
+      if (page != kNoPage) put_back(tray, tray.positions[i]);
       continue;
     }
     PageEntry& entry = state_.table.at(page);
@@ -202,19 +230,22 @@ void Evictor::on_written(Transfer& transfer, Instant now) {
 }
 
 void Evictor::rescue(Page page, PageEntry& entry) {
-  put_back(trays_[entry.stamp / kTrayPages], entry.stamp % kTrayPages,
-           state_.replacement.judge(page, entry, Arrival::kRescued));
+  state_.replacement.note_arrival(page, entry, Arrival::kDemand);
+  put_back(trays_[entry.stamp / kTrayPages], entry.stamp % kTrayPages);
 }
 
-void Evictor::put_back(Tray& tray, std::size_t position, Queue queue) {
+void Evictor::put_back(Tray& tray, std::size_t position) {
   const Page page = std::exchange(tray.owners[position], kNoPage);
   state_.memory.install(PageRange::single(page), tray.frame(position));
-  state_.replacement.admit(page, state_.table.at(page), queue);
+  PageEntry& entry = state_.table.at(page);
+  state_.keeps_copies |= entry.slot != Slot::kNone;
+  state_.replacement.admit(page, entry);
 }
 
 void Evictor::recycle(Tray& tray) {
   state_.memory.vacate({tray.frames, tray.owners.size() * kPageBytes});
   buffer_pages_ -= tray.owners.size();
+  tray.examined = 0;
   tray.owners.clear();
   tray.ios.clear();
   tray.positions.clear();

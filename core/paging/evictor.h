@@ -1,4 +1,4 @@
-// Takes pages out. They gather in a tray, a little at a time; zero and unchanged ones are dropped at once,
+// Takes pages out. They gather in a tray, a little at a time; zero and unchanged ones are soon dropped,
 // and the rest leave as one write when the tray is full. Until that is acknowledged the tray holds the
 // page, so a fault on it is answered from there. For the pager's thread.
 #pragma once
@@ -28,12 +28,12 @@ class Evictor {
   bool is_possible(Instant now);
   bool awaits_slots() const { return !unsent_.empty(); }
 
-  // Takes out up to `max_pages` pages, in at most `max_runs` runs. False if it found none to try.
-  bool evict(std::uint64_t max_pages, std::uint64_t max_runs);
+  // Takes out up to `max_pages` pages, in at most `max_runs` runs. Returns what it tried.
+  Haul evict(std::uint64_t max_pages, std::uint64_t max_runs);
 
   // Lets the open tray go before it is full.
   void close_tray();
-  // Sends the trays that were waiting for slots.
+  // Looks at what has been taken out, and sends the closed trays if there are slots for them.
   void send(Instant now);
   // Sends the open tray as it is, and puts back the pages of those that would have to wait.
   void flush(Instant now);
@@ -63,6 +63,7 @@ class Evictor {
 
     std::byte* frames = nullptr;
     std::uint32_t first_stamp = 0;       // A leaving page's stamp is this plus its position.
+    std::size_t examined = 0;            // So many positions.
     std::vector<Page> owners;            // By position: the page that still depends on the frame.
     std::vector<PageIo> ios;             // The write.
     std::vector<std::size_t> positions;  // Of each page of the write.
@@ -71,11 +72,13 @@ class Evictor {
   PageRange next_victims(std::uint64_t max_pages);
   void take_or_keep(PageRange victims);
   void take(PageRange run);
-  // Decides what becomes of a page that is out. True if it must be written.
+  // Decides what becomes of the pages that have come into the tray since the last time.
+  void examine(Tray& tray);
   bool needs_write(PageEntry& entry, const std::byte* frame);
+  void become_empty(PageEntry& entry);
   // False if the tray must go on waiting for slots.
   bool try_send(Tray& tray, Instant now);
-  void put_back(Tray& tray, std::size_t position, Queue queue);
+  void put_back(Tray& tray, std::size_t position);
   void recycle(Tray& tray);
   void give_up_for_a_while(Instant now);
 

@@ -28,11 +28,11 @@ void Fetcher::demand(Page page, Arrival arrival) {
   start(idle_demand_, {&page, 1}, Transfer::Kind::kDemand, arrival);
 }
 
-void Fetcher::bring(std::span<const Page> pages) {
+void Fetcher::bring(std::span<const Page> pages, Arrival arrival) {
   CHECK(pages.size() <= kBatchPages);
-  const bool fresh = state_.table.state_of(pages.front()) == PageState::kEmpty;
-  if (state_.probes != nullptr && !fresh) state_.probes->prefetch(pages.front(), pages.size());
-  start(idle_bulk_, pages, Transfer::Kind::kPrefetch, fresh ? Arrival::kFresh : Arrival::kStream);
+  if (state_.probes != nullptr && arrival != Arrival::kFresh)
+    state_.probes->prefetch(pages.front(), pages.size());
+  start(idle_bulk_, pages, Transfer::Kind::kPrefetch, arrival);
 }
 
 void Fetcher::start(std::vector<Batch*>& idle, std::span<const Page> pages, Transfer::Kind kind,
@@ -49,7 +49,7 @@ void Fetcher::start(std::vector<Batch*>& idle, std::span<const Page> pages, Tran
       batch.stamps.push_back(entry.stamp);
       state_.counters->refault_distance_pages.record(state_.replacement.distance_of(entry));
     }
-    entry.queue = state_.replacement.judge(page, entry, arrival);
+    state_.replacement.note_arrival(page, entry, arrival);
     entry.state = PageState::kArriving;
     entry.stamp = batch.id;
   }
@@ -93,7 +93,8 @@ void Fetcher::on_read(Transfer& transfer) {
 void Fetcher::install(Batch& batch) {
   installing_.push_back(&batch);
   batch.begin();
-  state_.crew.start(batch, batch.targets.size());
+  // A worker would keep a core in the program, and so spoil the pauses.
+  state_.pauses.waits_for_pause() ? batch.run() : state_.crew.start(batch, batch.targets.size());
 }
 
 void Fetcher::Batch::work() {
@@ -111,7 +112,7 @@ bool Fetcher::reap() {
              PageEntry& entry = state_.table.at(page);
              if (short_of_slots) state_.release_slot(entry);
              state_.keeps_copies |= entry.slot != Slot::kNone;
-             state_.replacement.admit(page, entry, entry.queue);
+             state_.replacement.admit(page, entry);
            }
            retire(*batch);
            return true;

@@ -27,8 +27,9 @@ class Fetcher {
   void demand(Page page, Arrival arrival);
 
   bool can_bring() const { return kMaxBulkBatches - idle_bulk_.size() < bulk_limit_; }
-  // Starts on at most kBatchPages pages, in rising order, that are all far or all empty.
-  void bring(std::span<const Page> pages);
+  // Starts on at most kBatchPages pages, in rising order, that are all empty if `arrival` is kFresh and
+  // otherwise all far.
+  void bring(std::span<const Page> pages, Arrival arrival);
 
   // A thread now waits for this arriving page.
   void hurry(const PageEntry& entry);

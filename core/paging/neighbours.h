@@ -1,41 +1,74 @@
-// Decides whether a fault outside any stream should bring its neighbours with it. For the pager's thread.
+// Decides how many of the pages on each side of a fault should come with it. For the pager's thread.
 //
-// Fetching neighbours hides the faults that would show whether it pays. So one cluster in several is a
-// control: it never gets neighbours, and the faults that follow in it measure how many were wanted.
+// Fetching neighbours hides the faults that would show whether it pays. So now and then one is made a
+// witness: it is left absent for a while, to see whether it is wanted. The odds are kept for each ring of
+// distance, and apart for faults in different settings, such as just after another one nearby.
 #pragma once
 
 #include <array>
 #include <cstdint>
+#include <deque>
 
-#include "core/paging/page.h"
+#include "core/base/random.h"
+#include "core/paging/replacement.h"
 
 namespace farheap {
 
 class Neighbours {
  public:
-  static constexpr Page kClusterPages = 16;
+  // The absent pages within this distance on one side, if they are in the same state as the fault's own.
+  struct Reach {
+    std::uint64_t pages = 0;
+    float odds = 0;  // That one of the furthest is wanted.
+  };
+  struct Verdict {
+    Reach above;
+    Reach below;
+  };
 
-  static PageRange cluster_of(Page page) {
-    return {round_down(page, kClusterPages), round_down(page, kClusterPages) + kClusterPages};
-  }
+  Neighbours(const PageTable& table, Replacement& replacement) : table_(table), replacement_(replacement) {}
 
-  // `candidates` is how many other pages of the cluster would come. True if they should.
-  bool on_fault(Page page, std::uint64_t candidates);
-
-  bool paying() const;
-  std::uint64_t likely_wanted(std::uint64_t pages) const {
-    return pages * wanted_ / std::max<std::uint64_t>(offered_, 1);
-  }
+  // For a fault on an empty or far page.
+  Verdict on_fault(Page page, bool in_stream);
+  // A witness must not come as a neighbour.
+  bool is_witness(Page page) const { return watched_[place_of(page)] == page; }
 
  private:
-  static constexpr std::size_t kWatchedClusters = 32;
+  // Each ring is from one of these distances to just short of the next.
+  static constexpr std::array<std::uint64_t, 5> kRingEdges = {1, 2, 4, 16, 64};
+  static constexpr std::size_t kSettings = 84;
+  static constexpr std::size_t kHistory = 32;
+  static constexpr unsigned kWatchBits = 11;
 
-  std::array<Page, kWatchedClusters> watched_{};
-  std::size_t next_watched_ = 0;
-  std::uint64_t faults_ = 0;
   // Both fade together, so their ratio is recent.
-  std::uint64_t offered_ = 0;
-  std::uint64_t wanted_ = 0;
+  struct Tally {
+    float odds() const { return wanted / (watched + 1); }
+
+    float watched = 0;
+    float wanted = 0;
+  };
+  using Side = std::array<Tally, kRingEdges.size() - 1>;
+  struct Witness {
+    Page page = 0;
+    PageState state = PageState::kEmpty;
+    std::uint64_t due = 0;  // In arrivals.
+    Tally* tally = nullptr;
+  };
+
+  static std::size_t place_of(Page page) { return page * 0x9e3779b97f4a7c15 >> (64 - kWatchBits); }
+  std::uint64_t horizon() const;
+  void hear_witnesses();
+  std::size_t setting_of(Page page, bool far, bool in_stream);
+  Reach decide(Side& side, Page page, std::int64_t direction, float least_odds);
+
+  const PageTable& table_;
+  Replacement& replacement_;
+  std::array<std::array<Side, 2>, kSettings> tallies_{};
+  std::deque<Witness> witnesses_;
+  std::array<Page, std::size_t{1} << kWatchBits> watched_{};
+  std::array<Page, kHistory> recent_faults_{};
+  std::size_t faults_ = 0;
+  Random random_{1};
 };
 
 }  // namespace farheap

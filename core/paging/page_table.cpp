@@ -18,7 +18,7 @@ PageEntry& PageTable::at(Page page) {
   CHECK(page < kPageLimit);
   Branch& branch = grown(root_[page / kBranchPages]);
   Twig& twig = grown(branch[page / kTwigPages % kFanOut]);
-  return grown(twig[page / kLeafPages % kFanOut])[page % kLeafPages];
+  return grown(twig[page / kLeafPages % kFanOut]).entries[page % kLeafPages];
 }
 
 Page PageTable::next_leaf(PageRange range) const {
@@ -37,7 +37,7 @@ void PageTable::prune(PageRange range) {
   const auto is_empty = [](const PageEntry& entry) { return entry.state == PageState::kEmpty; };
   for (Page page = next_leaf(range); page < range.end; page = next_leaf({leaf_end(page), range.end})) {
     std::unique_ptr<Leaf>& leaf = (*twig_of(page))[page / kLeafPages % kFanOut];
-    if (!std::ranges::all_of(*leaf, is_empty)) continue;
+    if (!std::ranges::all_of(leaf->entries, is_empty)) continue;
     leaf.reset();
     bytes_ -= sizeof(Leaf);
   }

@@ -1,4 +1,4 @@
-// Where each page is: a radix tree that costs 16 bytes a page. For the pager's thread.
+// Where each page is: a radix tree that costs 16.5 bytes a page. For the pager's thread.
 #pragma once
 
 #include <array>
@@ -7,6 +7,7 @@
 
 #include "core/base/fingerprint.h"
 #include "core/paging/page.h"
+#include "core/paging/tile.h"
 #include "core/placement/page_store.h"
 
 namespace farheap {
@@ -19,31 +20,32 @@ enum class PageState : std::uint8_t {
   kLeaving,   // Absent, and in a tray until its write is acknowledged.
 };
 
-// The list that a resident page is on. A far page remembers the one it left.
-enum class Queue : std::uint8_t {
-  kCold,       // The program said that it is done with it.
-  kProbation,  // Not yet shown to be worth keeping.
-  kProtected,
+// On what terms a resident page stays.
+enum class Tenure : std::uint8_t {
+  kOrdinary,
+  kCold,   // The program said that it is done with it.
   kStuck,  // Could not be taken out. Lies outside the limit, and is tried again now and then.
   kKept,   // In a region that must stay local. Lies outside the limit.
 };
 
 struct PageEntry {
-  static constexpr std::uint32_t kStampMask = (1U << 22) - 1;
+  static constexpr std::uint32_t kStampMask = (1U << 19) - 1;
 
   Fingerprint fingerprint{};
   Slot slot = Slot::kNone;
+  std::uint8_t kind = 0;  // What `Replacement` knew of it when it last came or went.
   PageState state : 3 = PageState::kEmpty;
-  Queue queue : 3 = Queue::kProbation;
-  // Resident: the ticket of its place in the queue. Far: when it left. In transit: its batch.
-  std::uint32_t stamp : 22 = 0;
+  Tenure tenure : 2 = Tenure::kOrdinary;
+  // When it last came or went. In transit: its batch, or its place in a tray.
+  std::uint32_t stamp : 19 = 0;
 };
 static_assert(sizeof(PageEntry) == 16);
 
 class PageTable {
  public:
-  // Null where every page nearby is empty.
+  // Both are null where every page nearby is empty. The entries of a tile are adjacent.
   PageEntry* find(Page page) const;
+  Tile* tile_of(Page page) const;
   PageEntry& at(Page page);
   PageState state_of(Page page) const {
     const PageEntry* entry = find(page);
@@ -57,7 +59,7 @@ class PageTable {
     for (Page page = next_leaf(range); page < range.end; page = next_leaf({page, range.end})) {
       Leaf& leaf = *leaf_of(page);
       for (const Page end = std::min(range.end, leaf_end(page)); page < end; ++page) {
-        PageEntry& entry = leaf[page % kLeafPages];
+        PageEntry& entry = leaf.entries[page % kLeafPages];
         if (entry.state != PageState::kEmpty) visit(page, entry);
       }
     }
@@ -69,7 +71,7 @@ class PageTable {
     for (Page page = next_leaf(range); page < range.end; page = next_leaf({page, range.end})) {
       const Leaf& leaf = *leaf_of(page);
       for (const Page end = std::min(range.end, leaf_end(page)); page < end; ++page) {
-        const PageEntry& entry = leaf[page % kLeafPages];
+        const PageEntry& entry = leaf.entries[page % kLeafPages];
         if (entry.state != PageState::kEmpty && matches(entry)) return page;
       }
     }
@@ -87,7 +89,10 @@ class PageTable {
   static constexpr Page kTwigPages = kLeafPages * kFanOut;
   static constexpr Page kBranchPages = kTwigPages * kFanOut;
 
-  using Leaf = std::array<PageEntry, kLeafPages>;
+  struct Leaf {
+    std::array<PageEntry, kLeafPages> entries;
+    std::array<Tile, kLeafPages / Tile::kPages> tiles;
+  };
   using Twig = std::array<std::unique_ptr<Leaf>, kFanOut>;
   using Branch = std::array<std::unique_ptr<Twig>, kFanOut>;
 
@@ -115,7 +120,12 @@ inline PageTable::Leaf* PageTable::leaf_of(Page page) const {
 
 inline PageEntry* PageTable::find(Page page) const {
   Leaf* leaf = leaf_of(page);
-  return leaf != nullptr ? &(*leaf)[page % kLeafPages] : nullptr;
+  return leaf != nullptr ? &leaf->entries[page % kLeafPages] : nullptr;
+}
+
+inline Tile* PageTable::tile_of(Page page) const {
+  Leaf* leaf = leaf_of(page);
+  return leaf != nullptr ? &leaf->tiles[page % kLeafPages / Tile::kPages] : nullptr;
 }
 
 }  // namespace farheap

@@ -14,6 +14,7 @@ constexpr std::uint64_t kMaxHeadroomPages = 512;
 constexpr std::uint64_t kMaxReadAheadPages = 2048;
 // For what tables and buffers grow by in one step.
 constexpr std::uint64_t kMarginPages = 16;
+constexpr std::int64_t kMaxBurstPages = 512;
 constexpr std::size_t kUsualWaiters = 256;
 
 }  // namespace
@@ -133,16 +134,17 @@ bool Pager::serve(const Waiter& waiter) {
     evictor_.rescue(waiter.page, entry);
   } else {
     state_.memory.install(PageRange::single(waiter.page), nullptr);
-    state_.replacement.admit(waiter.page, entry,
-                             state_.replacement.judge(waiter.page, entry, Arrival::kFresh));
+    state_.replacement.note_arrival(waiter.page, entry, Arrival::kFresh);
+    state_.replacement.admit(waiter.page, entry);
   }
   return true;
 }
 
-// Takes in what the store and the crew have finished.
+// Takes in what the store and the crew have finished. Until then, the threads that wait for it are paused.
 bool Pager::collect() {
   std::array<Transfer*, 64> finished;
   const std::size_t count = state_.store.poll(now_, finished);
+  const bool made_room = evict_in_pause();
   for (Transfer* transfer : std::span{finished}.first(count)) {
     if (transfer->kind == Transfer::Kind::kWrite) {
       evictor_.on_written(*transfer, now_);
@@ -151,7 +153,7 @@ bool Pager::collect() {
     }
   }
   const bool installed = fetcher_.reap();
-  if (count == 0 && !installed) return false;
+  if (count == 0 && !installed && !made_room) return false;
   serve_waiters();  // Before eviction can take again a page that a thread has just been given.
   return true;
 }
@@ -175,24 +177,38 @@ bool Pager::shed_copies_if_scarce() {
   return true;
 }
 
+std::int64_t Pager::shortfall() const {
+  const std::uint64_t wanted = prefetcher_.has_work() ? prefetcher_.batch_pages() + waiters_.size() : 0;
+  return static_cast<std::int64_t>(headroom_pages_ + wanted) - free_pages();
+}
+
+bool Pager::evict_in_pause() {
+  if (waiters_.empty() || !state_.pauses.waits_for_pause()) return false;
+  const std::int64_t wanted = std::min(shortfall(), kMaxBurstPages);
+  const auto least = static_cast<std::int64_t>(std::min(PauseGauge::kBurstPages, headroom_pages_));
+  if (wanted < least || !may_evict()) return false;
+  const Instant start = state_.clock.now();
+  const Haul haul = evictor_.evict(wanted, wanted);
+  state_.pauses.on_burst(haul, state_.clock.now() - start);
+  return haul.runs > 0;
+}
+
 bool Pager::make_room() {
   const bool had_unsent = evictor_.awaits_slots();
   evictor_.send(now_);
   const bool sent = had_unsent && !evictor_.awaits_slots();
 
-  const std::uint64_t wanted = prefetcher_.has_work() ? prefetcher_.batch_pages() + waiters_.size() : 0;
-  const auto shortfall = [&] { return static_cast<std::int64_t>(headroom_pages_ + wanted) - free_pages(); };
-  pages_to_force_out_ = std::min(pages_to_force_out_, state_.replacement.size_of(Queue::kCold));
-  if (shortfall() <= 0 && pages_to_force_out_ == 0) return sent;
-  if (paused_ || !evictor_.has_tray() || !evictor_.is_possible(now_)) return sent;
+  pages_to_force_out_ = std::min(pages_to_force_out_, state_.replacement.size_of(Tenure::kCold));
+  const bool can_wait = state_.pauses.waits_for_pause() && free_pages() > 0 && !prefetcher_.has_requests();
+  if (((shortfall() <= 0 || can_wait) && pages_to_force_out_ == 0) || !may_evict()) return sent;
 
   // A long run costs little more than a short one, so go past the shortfall rather than split it.
   const std::uint64_t max_pages =
       shortfall() > 0 ? std::max(headroom_pages_ / 2, kMinTrayPages / 2) : pages_to_force_out_;
   const bool forced = pages_to_force_out_ > 0;
-  const bool found = evictor_.evict(max_pages, forced ? max_pages : eviction_runs_.size());
+  const bool found = evictor_.evict(max_pages, forced ? max_pages : eviction_runs_.size()).runs > 0;
   eviction_runs_.adapt(shortfall() > static_cast<std::int64_t>(headroom_pages_ / 2), true);
-  if (forced && state_.replacement.size_of(Queue::kCold) == 0) evictor_.close_tray();
+  if (forced && state_.replacement.size_of(Tenure::kCold) == 0) evictor_.close_tray();
   evictor_.send(now_);
   return sent || found;
 }

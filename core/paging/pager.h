@@ -92,6 +92,10 @@ class Pager {
   bool collect();
   bool read_ahead();
   bool shed_copies_if_scarce();
+  // How far free frames are below what should be kept ready.
+  std::int64_t shortfall() const;
+  bool may_evict() { return !paused_ && evictor_.has_tray() && evictor_.is_possible(now_); }
+  bool evict_in_pause();
   bool make_room();
   void publish();
 

@@ -22,9 +22,9 @@ void Pager::unmap(PageRange range) {
 }
 
 void Pager::discard(PageRange range) {
-  state_.table.for_each(range, [this](Page /*page*/, PageEntry& entry) {
+  state_.table.for_each(range, [this](Page page, PageEntry& entry) {
     CHECK(entry.state != PageState::kArriving);
-    if (entry.state == PageState::kResident) state_.replacement.withdraw(entry);
+    state_.replacement.withdraw(page, entry);
     if (entry.state == PageState::kLeaving) evictor_.abandon(entry);
     if (entry.state == PageState::kFar) --state_.far_pages;
     state_.release_slot(entry);
@@ -40,13 +40,11 @@ void Pager::move(PageRange from, Page to) {
   state_.regions.copy(from, to);
   state_.table.for_each(from, [&](Page page, PageEntry& old_entry) {
     CHECK(old_entry.state != PageState::kArriving);
+    state_.replacement.withdraw(page, old_entry);
     PageEntry& entry = state_.table.at(moved(page));
     entry = std::exchange(old_entry, PageEntry());
     if (entry.state == PageState::kLeaving) evictor_.relabel(entry, moved(page));
-    if (entry.state == PageState::kResident) {
-      state_.replacement.withdraw(entry);
-      state_.replacement.admit(moved(page), entry, entry.queue);
-    }
+    if (entry.state == PageState::kResident) state_.replacement.admit(moved(page), entry, entry.tenure);
   });
   state_.table.prune(from);
 }
@@ -59,9 +57,9 @@ void Pager::change_traits(PageRange range, Traits set, Traits clear) {
   if (!released) return;
   // Eviction sets aside again those that have another reason to stay.
   state_.table.for_each(range, [this](Page page, PageEntry& entry) {
-    if (entry.state != PageState::kResident || entry.queue != Queue::kKept) return;
-    state_.replacement.withdraw(entry);
-    state_.replacement.admit(page, entry, Queue::kProbation);
+    if (entry.state != PageState::kResident || entry.tenure != Tenure::kKept) return;
+    state_.replacement.withdraw(page, entry);
+    state_.replacement.admit(page, entry);
   });
 }
 
@@ -69,7 +67,8 @@ void Pager::note_present(PageRange range) {
   for (Page page = range.begin; page < range.end; ++page) {
     PageEntry& entry = state_.table.at(page);
     if (entry.state != PageState::kEmpty) continue;
-    state_.replacement.admit(page, entry, state_.replacement.judge(page, entry, Arrival::kFresh));
+    state_.replacement.note_arrival(page, entry, Arrival::kFresh);
+    state_.replacement.admit(page, entry);
   }
 }
 
@@ -97,11 +96,11 @@ Page Pager::first_absent(PageRange range) const {
 
 void Pager::demote(PageRange range, bool now) {
   state_.table.for_each(range, [this](Page page, PageEntry& entry) {
-    if (entry.state != PageState::kResident || entry.queue == Queue::kKept) return;
-    state_.replacement.withdraw(entry);
-    state_.replacement.admit(page, entry, Queue::kCold);
+    if (entry.state != PageState::kResident || entry.tenure == Tenure::kKept) return;
+    state_.replacement.withdraw(page, entry);
+    state_.replacement.admit(page, entry, Tenure::kCold);
   });
-  if (now) pages_to_force_out_ = state_.replacement.size_of(Queue::kCold);
+  if (now) pages_to_force_out_ = state_.replacement.size_of(Tenure::kCold);
 }
 
 void Pager::resume_in_child(PagingCounters& counters) {

@@ -4,6 +4,7 @@
 #include "core/base/fingerprint.h"
 #include "core/paging/host.h"
 #include "core/paging/page_table.h"
+#include "core/paging/pause_gauge.h"
 #include "core/paging/region_map.h"
 #include "core/paging/replacement.h"
 #include "core/placement/page_store.h"
@@ -36,6 +37,7 @@ struct PagingState : PagerParts {
 
   PageTable table;
   Replacement replacement{table};
+  PauseGauge pauses;
   std::uint64_t far_pages = 0;
   bool keeps_copies = false;  // Some resident page may have a slot.
   bool out_of_slots = false;  // The store has no room.

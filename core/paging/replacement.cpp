@@ -1,157 +1,212 @@
 #include "core/paging/replacement.h"
 
-#include <utility>
-
-#include "core/base/random.h"
+#include <bit>
+#include <cmath>
 
 namespace farheap {
 namespace {
 
-// A stamp counts departures in these units, and wraps after a terabyte of them.
-constexpr std::uint64_t kDeparturesPerStamp = 64;
+constexpr unsigned kArrivals = static_cast<unsigned>(Arrival::kDemandAgain) + 1;
+// Where each class of age, in ticks, and of heat ends.
+constexpr std::array<std::uint32_t, 5> kAges = {8, 24, 72, 216, 648};
+constexpr std::array<float, 4> kHeats = {0.1F, 0.3F, 0.9F, 2.7F};
+static_assert(kArrivals * (kAges.size() + 1) * (kHeats.size() + 1) == ReturnRates::kKinds);
 
-constexpr std::uint64_t kProbationDivisor = 6;
-// Room for what is read ahead to wait until it is used.
-constexpr std::uint64_t kMinProbationPages = 4096;
+// What a page costs, in faults, if it comes back with others; and how much heat a neighbour adds.
+constexpr double kCostInStream = 0.3;
+constexpr double kCostAsNeighbour = 0.6;
+constexpr float kHeatOfNeighbour = 0.3;
 
-// Streams that have not earned protection get it for one stretch in so many, which is how a protected set
-// that is no longer used comes to be found out.
-constexpr std::uint64_t kTrialOdds = 32;
-constexpr Page kTrialStretchPages = 128;
+// A tick takes a few microseconds.
+constexpr std::uint64_t kMinTickPages = 8;
+// A new page is spared while this share of the capacity is evicted, so that it can be used first.
+constexpr std::uint64_t kGraceDivisor = 50;
+constexpr std::uint64_t kMinGracePages = 512;
+// Each run costs a TLB shootdown, so a page may be this much dearer if it makes a run longer.
+constexpr float dearest_follower(float bar) { return bar * 1.5F + 0.05F; }
+// The bar lags behind a change. It is raised for a search that has passed over so many pages.
+constexpr std::uint64_t kPatiencePages = 4096;
 
-constexpr std::size_t kStaleRunAllowance = 1024;
+template <typename Value, std::size_t size>
+unsigned class_of(Value value, const std::array<Value, size>& ends) {
+  unsigned index = 0;
+  for (const Value end : ends) index += value >= end ? 1 : 0;
+  return index;
+}
+
+Arrival arrival_of(const PageEntry& entry) { return static_cast<Arrival>(entry.kind % kArrivals); }
+
+// While nothing comes back, as in a scan, the newest pages should leave and those that have shown their
+// worth be undisturbed.
+ReturnRates::Rates handicaps() {
+  constexpr float kForEachAge = 0.01F;
+  constexpr std::array<float, kArrivals> kForArrival = {0, 0, 0, 0, 0.1F, 0.1F, 0.3F};
+  ReturnRates::Rates rates;
+  for (std::size_t kind = 0; kind < rates.size(); ++kind) {
+    const std::size_t age = kind / kArrivals / (kHeats.size() + 1);
+    rates[kind] = kForEachAge * static_cast<float>(age) + kForArrival[kind % kArrivals];
+  }
+  return rates;
+}
 
 }  // namespace
 
-std::uint64_t Replacement::probation_share() const {
-  return std::max(capacity_ / kProbationDivisor, std::min(kMinProbationPages, capacity_ / 2));
+Replacement::Replacement(PageTable& table) : table_(table), rates_(handicaps()) {}
+
+void Replacement::set_capacity(std::uint64_t pages) {
+  if (pages == capacity_) return;
+  capacity_ = pages;
+  tick_pages_ = std::max(pages / kTicksPerTurnover, kMinTickPages);
+  const std::uint64_t grace_pages = std::max(pages / kGraceDivisor, std::min(kMinGracePages, pages / 3));
+  grace_ticks_ = static_cast<std::uint32_t>(grace_pages / tick_pages_ + 1);
 }
 
-std::uint64_t Replacement::distance_of(const PageEntry& entry) const {
-  return ((stamp() - entry.stamp) & PageEntry::kStampMask) * kDeparturesPerStamp;
+Tile& Replacement::current_tile(Page page) {
+  Tile& tile = *table_.tile_of(page);
+  tile.age_to(tick_);
+  return tile;
 }
 
-Queue Replacement::judge(Page page, const PageEntry& entry, Arrival arrival) {
-  const bool has_room = size_of(Queue::kProtected) + probation_share() < capacity_;
-  if (arrival == Arrival::kFresh) return has_room ? Queue::kProtected : Queue::kProbation;
-
-  const std::uint64_t distance = arrival == Arrival::kRescued ? 0 : distance_of(entry);
-  const bool soon = distance < capacity_;
-  if (soon && entry.queue == Queue::kProtected) {
-    protected_returns_ = std::min(protected_returns_ + 1, protected_departures_);
-  }
-  if (arrival != Arrival::kStream) return soon || has_room ? Queue::kProtected : Queue::kProbation;
-  const bool on_trial =
-      Random{page / kTrialStretchPages + (departures_ / (capacity_ + 1) << 32)}.one_in(kTrialOdds);
-  return has_room || on_trial || (soon && !is_looping()) ? Queue::kProtected : Queue::kProbation;
+// Time passes with each departure, and while memory first fills.
+void Replacement::pass_time() {
+  if (++pages_into_tick_ < tick_pages_) return;
+  pages_into_tick_ = 0;
+  ++tick_;
+  rates_.tick(capacity_);
 }
 
-void Replacement::admit(Page page, PageEntry& entry, Queue queue) {
+void Replacement::note_arrival(Page page, PageEntry& entry, Arrival arrival) {
+  ++arrivals_;
+  const bool waited_for = arrival == Arrival::kDemand;
+  const std::uint32_t ticks = ticks_away(entry);
+  if (waited_for) current_tile(page).returns += 1;
+  if (arrival == Arrival::kNeighbour) current_tile(page).returns += kHeatOfNeighbour;
+  end_absence(page, entry,
+              waited_for                       ? 1
+              : arrival == Arrival::kNeighbour ? kCostAsNeighbour
+                                               : kCostInStream);
+  if (waited_for && ticks < kTicksPerTurnover / 2) arrival = Arrival::kDemandAgain;
+  if (arrival == Arrival::kStream && ticks < kTicksPerTurnover) arrival = Arrival::kStreamAgain;
+  entry.kind = static_cast<std::uint8_t>(arrival);
+}
+
+void Replacement::end_absence(Page page, const PageEntry& entry, double cost) {
+  if ((table_.tile_of(page)->away & Tile::bit_of(page)) == 0) return;
+  current_tile(page).away &= ~Tile::bit_of(page);
+  rates_.on_absence_ended(entry.kind, ticks_away(entry), cost);
+}
+
+void Replacement::admit(Page page, PageEntry& entry, Tenure tenure) {
+  end_absence(page, entry, 0);  // It could not be written.
   entry.state = PageState::kResident;
-  entry.queue = queue;
-  ++sizes_[static_cast<std::size_t>(queue)];
-  if (queue == Queue::kKept) return;  // These are found by address, never by age.
+  entry.tenure = tenure;
+  entry.stamp = stamp();
+  ++sizes_[static_cast<std::size_t>(tenure)];
+  if (tenure == Tenure::kCold) cold_.add(page);
+  if (tenure == Tenure::kStuck) stuck_.add(page);
+  if (tenure != Tenure::kOrdinary) return;
 
-  std::deque<Run>& runs = runs_[static_cast<std::size_t>(queue)];
-  if (!runs.empty() && runs.back().count < kMaxRunPages && page == runs.back().begin + runs.back().count) {
-    ++runs.back().count;
-    entry.stamp = runs.back().ticket;
-    return;
+  Tile& tile = *table_.tile_of(page);
+  if (tile.ordinary == 0) {
+    tile.place = static_cast<std::uint32_t>(tiles_.size());
+    tiles_.push_back(round_down(page, Tile::kPages));
   }
-  last_ticket_ = (last_ticket_ + 1) & PageEntry::kStampMask;
-  entry.stamp = last_ticket_;
-  runs.push_back({.begin = page, .count = 1, .ticket = last_ticket_});
-  if (runs.size() > 2 * size_of(queue) + kStaleRunAllowance) drop_stale_runs(queue);
+  tile.ordinary |= Tile::bit_of(page);
+  if (evictable() <= most_evictable_) return;
+  most_evictable_ = evictable();
+  pass_time();
 }
 
-bool Replacement::holds(const Run& run, Queue queue, Page page) const {
-  const PageEntry* entry = table_.find(page);
-  return entry != nullptr && entry->state == PageState::kResident && entry->queue == queue &&
-         entry->stamp == run.ticket;
+void Replacement::withdraw(Page page, const PageEntry& entry) {
+  if (entry.state != PageState::kResident) return end_absence(page, entry, 0);
+  --sizes_[static_cast<std::size_t>(entry.tenure)];
+  if (entry.tenure == Tenure::kCold) cold_.remove(page);
+  if (entry.tenure == Tenure::kStuck) stuck_.remove(page);
+  if (entry.tenure != Tenure::kOrdinary) return;
+
+  Tile& tile = *table_.tile_of(page);
+  if ((tile.ordinary &= ~Tile::bit_of(page)) != 0) return;
+  table_.tile_of(tiles_.back())->place = tile.place;
+  tiles_[tile.place] = tiles_.back();
+  tiles_.pop_back();
 }
 
-void Replacement::drop_stale_runs(Queue queue) {
-  if (queue == Queue::kProbation) expired_runs_ = aging_runs_ = 0;
-  std::erase_if(runs_[static_cast<std::size_t>(queue)], [&](const Run& run) {
-    for (Page page = run.begin; page < run.begin + run.count; ++page) {
-      if (holds(run, queue, page)) return false;
+ReturnRates::Kind Replacement::kind_of(const PageEntry& entry, unsigned warmth) const {
+  const std::size_t circumstances = class_of(ticks_since(entry), kAges) * (kHeats.size() + 1) + warmth;
+  return static_cast<ReturnRates::Kind>(circumstances * kArrivals + entry.kind % kArrivals);
+}
+
+bool Replacement::is_young(const PageEntry& entry) const {
+  if (arrival_of(entry) != Arrival::kHinted) return ticks_since(entry) < grace_ticks_;
+  return distance_of(entry) < capacity_ / 2;  // As much as one hint may ask for.
+}
+
+Replacement::Terms Replacement::terms_after(std::uint64_t passed_over) const {
+  const std::uint64_t patience = std::min(kPatiencePages, size_of(Tenure::kOrdinary));
+  const auto rounds = static_cast<float>(passed_over) / static_cast<float>(patience);
+  if (rounds < 1) return {.rate = rates_.bar() * (1 + rounds)};
+  if (rounds < 8) return {.rate = (rates_.bar() + 0.01F) * rounds * rounds};
+  return {.rate = HUGE_VALF, .spares_young = rounds < 10};
+}
+
+Page Replacement::find_victim() {
+  for (std::uint64_t passed_over = 0;; hand_ = 0) {
+    if (hand_ % Tile::kPages == 0 || table_.tile_of(hand_) == nullptr) {
+      hand_ = tiles_[random_.below(tiles_.size())];
     }
-    return true;
-  });
-}
-
-void Replacement::pop_oldest_run(Queue queue) {
-  runs_[static_cast<std::size_t>(queue)].pop_front();
-  if (queue != Queue::kProbation) return;
-  expired_runs_ -= std::min<std::size_t>(expired_runs_, 1);
-  aging_runs_ -= std::min<std::size_t>(aging_runs_, 1);
-}
-
-PageRange Replacement::oldest_of(Queue queue, std::uint64_t max_pages) {
-  std::deque<Run>& runs = runs_[static_cast<std::size_t>(queue)];
-  PageRange victims;
-  while (!runs.empty() && victims.size() < max_pages) {
-    Run& run = runs.front();
-    const Page page = run.begin;
-    const bool live = holds(run, queue, page);
-    if (live && !victims.empty() && page != victims.end) break;
-    ++run.begin;
-    if (--run.count == 0) pop_oldest_run(queue);
-    if (!live) continue;
-
-    PageEntry& entry = *table_.find(page);
-    withdraw(entry);
-    entry.state = PageState::kLeaving;
-    victims = {victims.empty() ? page : victims.begin, page + 1};
+    const Tile& tile = current_tile(hand_);
+    const unsigned warmth = class_of(tile.heat(), kHeats);
+    const Terms terms = terms_after(passed_over);
+    const PageEntry* entries = table_.find(hand_);
+    for (std::uint64_t rest = tile.ordinary >> hand_ % Tile::kPages; rest != 0; rest &= rest - 1) {
+      const int offset = std::countr_zero(rest);
+      ++passed_over;
+      if (terms.spares_young && is_young(entries[offset])) continue;
+      const ReturnRates::Kind kind = kind_of(entries[offset], warmth);
+      rates_.on_seen(kind);
+      if (rates_.rate_of(kind) <= terms.rate) return hand_ + offset;
+    }
   }
-  return victims;
 }
 
-PageRange Replacement::next_victims(std::uint64_t max_pages) {
-  if (size_of(Queue::kCold) > 0) return oldest_of(Queue::kCold, max_pages);
-  const bool overfull = size_of(Queue::kProtected) + probation_share() > capacity_ + max_pages;
-  const bool from_protected = (overfull && expired_runs_ == 0) || size_of(Queue::kProbation) == 0;
-  const Queue queue = from_protected ? Queue::kProtected : Queue::kProbation;
-  PageRange victims = oldest_of(queue, max_pages);
-  if (victims.empty()) return victims;
-  // Each run costs a TLB shootdown, so neighbours in the older half of the queue go along.
-  while (victims.size() < max_pages && withdraw_if_nearly_due(victims.end, queue)) ++victims.end;
-  while (victims.size() < max_pages && withdraw_if_nearly_due(victims.begin - 1, queue)) --victims.begin;
-  return victims;
-}
-
-bool Replacement::withdraw_if_nearly_due(Page page, Queue queue) {
-  const std::deque<Run>& runs = runs_[static_cast<std::size_t>(queue)];
-  PageEntry* entry = table_.find(page);
-  if (entry == nullptr || entry->state != PageState::kResident || entry->queue != queue) return false;
-  const auto after_oldest = [&](std::uint32_t ticket) {
-    return (ticket - runs.front().ticket) & PageEntry::kStampMask;
-  };
-  if (after_oldest(entry->stamp) > after_oldest(runs[runs.size() / 2].ticket)) return false;
-  withdraw(*entry);
-  entry->state = PageState::kLeaving;
+bool Replacement::may_follow(Page page) {
+  const Tile* tile = table_.tile_of(page);
+  if (tile == nullptr || (tile->ordinary & Tile::bit_of(page)) == 0) return false;
+  const PageEntry& entry = *table_.find(page);
+  if (is_young(entry)) return false;
+  const ReturnRates::Kind kind = kind_of(entry, class_of(heat_at(page), kHeats));
+  if (rates_.rate_of(kind) > dearest_follower(rates_.bar())) return false;
+  rates_.on_seen(kind);
   return true;
 }
 
-std::uint32_t Replacement::stamp() const {
-  return (departures_ / kDeparturesPerStamp) & PageEntry::kStampMask;
+PageRange Replacement::next_victims(std::uint64_t max_pages) {
+  if (size_of(Tenure::kCold) > 0) return withdraw_all(cold_.next_run(max_pages));
+  if (tiles_.empty()) return {};
+  PageRange victims = PageRange::single(find_victim());
+  while (victims.size() < max_pages && may_follow(victims.end)) ++victims.end;
+  hand_ = victims.end;
+  return withdraw_all(victims);
 }
 
-void Replacement::stamp_departure(PageEntry& entry) {
-  if (++departures_ >= next_aging_) {
-    next_aging_ = departures_ + probation_share();
-    expired_runs_ = std::exchange(aging_runs_, runs_[static_cast<std::size_t>(Queue::kProbation)].size());
+PageRange Replacement::withdraw_all(PageRange pages) {
+  for (Page page = pages.begin; page < pages.end; ++page) {
+    PageEntry& entry = *table_.find(page);
+    withdraw(page, entry);
+    entry.state = PageState::kLeaving;
+  }
+  return pages;
+}
+
+void Replacement::note_departure(Page page, PageEntry& entry) {
+  if (entry.tenure == Tenure::kOrdinary) {  // Any other was not our choice, and teaches nothing.
+    Tile& tile = current_tile(page);
+    entry.kind = kind_of(entry, class_of(tile.heat(), kHeats));
+    tile.away |= Tile::bit_of(page);
+    rates_.on_departure(entry.kind);
   }
   entry.stamp = stamp();
-  if (entry.queue != Queue::kProtected || ++protected_departures_ <= capacity_ / 4) return;
-  protected_departures_ /= 2;
-  protected_returns_ /= 2;
-}
-
-std::uint64_t Replacement::bytes() const {
-  std::uint64_t runs = 0;
-  for (const std::deque<Run>& queue : runs_) runs += queue.size();
-  return runs * sizeof(Run);
+  pass_time();
 }
 
 }  // namespace farheap

@@ -1,93 +1,109 @@
 // Which resident page leaves next. For the pager's thread.
 //
-// No accessed bit is visible, so all that is known of a page is how soon it came back after eviction: its
-// refault distance, counted in evictions. New pages wait on a short probation queue, so a scan passes
-// through without touching the rest. A page that comes back within a memory's worth of evictions is
-// protected. If the pages that this pushes out come back just as soon, the program is looping over more
-// than fits; streams are then let in only rarely, so that one part of the loop stays resident.
+// No accessed bit is visible, but three things are: why a page was brought in, how long ago, and how busy
+// the absent pages around it are. Together they make its kind, and `ReturnRates` learns what evicting each
+// kind costs. Tiles are drawn at random, and their pages of the cheapest kinds leave. So a scan goes out
+// behind itself, part of a loop that does not fit stays, and a busy region is left alone.
 #pragma once
 
 #include <array>
 #include <cstdint>
-#include <deque>
+#include <vector>
 
+#include "core/base/random.h"
+#include "core/paging/page_set.h"
 #include "core/paging/page_table.h"
+#include "core/paging/return_rates.h"
 
 namespace farheap {
 
 enum class Arrival : std::uint8_t {
-  kFresh,    // First touched.
-  kDemand,   // Fetched alone, for a thread.
-  kStream,   // Fetched with others.
-  kRescued,  // Wanted again before it had quite left.
+  kFresh,      // First touched.
+  kHinted,     // The program asked for it.
+  kStream,     // Read ahead of a stream.
+  kNeighbour,  // Brought along with a page nearby.
+  kDemand,     // A thread waited for it.
+  // `note_arrival` turns kStream and kDemand into these, for a page that has not been away for long.
+  kStreamAgain,
+  kDemandAgain,
 };
 
 class Replacement {
  public:
-  explicit Replacement(PageTable& table) : table_(table) {}
+  explicit Replacement(PageTable& table);
 
-  void set_capacity(std::uint64_t pages) { capacity_ = pages; }
+  void set_capacity(std::uint64_t pages);
+  std::uint64_t capacity() const { return capacity_; }
 
-  // For a far page: how many pages have been evicted since it was.
-  std::uint64_t distance_of(const PageEntry& entry) const;
-
-  // The queue that an arriving page has earned. Call it once, while the entry is as eviction left it.
-  Queue judge(Page page, const PageEntry& entry, Arrival arrival);
-
-  // Makes the page resident, at the young end of `queue`.
-  void admit(Page page, PageEntry& entry, Queue queue);
-  // Takes a resident page off its queue. The caller gives it a new state, or admits it again.
-  void withdraw(const PageEntry& entry) { --sizes_[static_cast<std::size_t>(entry.queue)]; }
+  // A page is on its way in. Call it once, while the entry is as eviction left it.
+  void note_arrival(Page page, PageEntry& entry, Arrival arrival);
+  // Makes the page resident.
+  void admit(Page page, PageEntry& entry, Tenure tenure = Tenure::kOrdinary);
+  // Lets go of a page in any state. The caller gives it a new one, or admits it again.
+  void withdraw(Page page, const PageEntry& entry);
 
   // Withdraws at most `max_pages` adjacent pages, the next to go, and marks them as leaving.
   PageRange next_victims(std::uint64_t max_pages);
-  // Likewise, from the old end of one queue.
-  PageRange oldest_of(Queue queue, std::uint64_t max_pages);
-  // Records that a withdrawn page has left.
-  void stamp_departure(PageEntry& entry);
+  // Likewise, of those that are stuck, each in its turn.
+  PageRange next_stuck(std::uint64_t max_pages) { return withdraw_all(stuck_.next_run(max_pages)); }
+  // Records that a victim has left.
+  void note_departure(Page page, PageEntry& entry);
   // The stamp of a page that leaves now.
-  std::uint32_t stamp() const;
+  std::uint32_t stamp() const { return tick_ & PageEntry::kStampMask; }
 
-  std::uint64_t size_of(Queue queue) const { return sizes_[static_cast<std::size_t>(queue)]; }
+  // For a far page: how many pages have been evicted since it was.
+  std::uint64_t distance_of(const PageEntry& entry) const { return ticks_since(entry) * tick_pages_; }
+  // Tile::heat around a page that is not empty.
+  float heat_at(Page page) { return current_tile(page).heat(); }
+  // The faults that a victim is expected to cause for each turnover that it is away.
+  float victims_rate() const { return rates_.bar(); }
+  // All the pages that have come in.
+  std::uint64_t arrivals() const { return arrivals_; }
+
+  std::uint64_t size_of(Tenure tenure) const { return sizes_[static_cast<std::size_t>(tenure)]; }
   // The resident pages that count against the limit.
-  std::uint64_t evictable() const {
-    return size_of(Queue::kCold) + size_of(Queue::kProbation) + size_of(Queue::kProtected);
-  }
-  std::uint64_t resident() const { return evictable() + size_of(Queue::kStuck) + size_of(Queue::kKept); }
-  std::uint64_t bytes() const;
+  std::uint64_t evictable() const { return size_of(Tenure::kOrdinary) + size_of(Tenure::kCold); }
+  std::uint64_t resident() const { return evictable() + size_of(Tenure::kStuck) + size_of(Tenure::kKept); }
+  std::uint64_t bytes() const { return tiles_.capacity() * sizeof(Page) + cold_.bytes() + stuck_.bytes(); }
 
  private:
-  static constexpr std::size_t kQueues = 5;
-
-  // Adjacent pages that were admitted together. Those whose entry has lost the ticket are passed over.
-  struct [[gnu::packed]] Run {
-    Page begin : 36;
-    std::uint64_t count : 6;
-    std::uint64_t ticket : 22;
+  // What a page must be to leave.
+  struct Terms {
+    float rate = 0;
+    bool spares_young = true;
   };
-  static constexpr std::uint64_t kMaxRunPages = 32;
 
-  std::uint64_t probation_share() const;
-  bool is_looping() const { return 2 * protected_returns_ > protected_departures_; }
-  bool holds(const Run& run, Queue queue, Page page) const;
-  bool withdraw_if_nearly_due(Page page, Queue queue);
-  void pop_oldest_run(Queue queue);
-  void drop_stale_runs(Queue queue);
+  std::uint32_t ticks_since(const PageEntry& entry) const {
+    return (tick_ - entry.stamp) & PageEntry::kStampMask;
+  }
+  std::uint32_t ticks_away(const PageEntry& entry) const {
+    return entry.state == PageState::kLeaving ? 0 : ticks_since(entry);
+  }
+  Tile& current_tile(Page page);
+  void pass_time();
+  void end_absence(Page page, const PageEntry& entry, double cost);
+  ReturnRates::Kind kind_of(const PageEntry& entry, unsigned warmth) const;
+  bool is_young(const PageEntry& entry) const;
+  Terms terms_after(std::uint64_t passed_over) const;
+  Page find_victim();
+  bool may_follow(Page page);
+  PageRange withdraw_all(PageRange pages);
 
   PageTable& table_;
-  std::array<std::deque<Run>, kQueues> runs_;
-  std::array<std::uint64_t, kQueues> sizes_{};
+  ReturnRates rates_;
+  std::vector<Page> tiles_;  // The first page of each that has ordinary pages.
+  PageSet cold_;
+  PageSet stuck_;
+  std::array<std::uint64_t, 4> sizes_{};
+  Random random_{1};
+  Page hand_ = 0;  // Where the search goes on. At the start of a tile, it draws another.
   std::uint64_t capacity_ = 0;
-  std::uint64_t departures_ = 0;
-  std::uint32_t last_ticket_ = 0;
-  // Probation keeps its share only for pages that are young. So many runs at its old end have waited
-  // through a share's worth of departures, and so many will have by `next_aging_`.
-  std::size_t expired_runs_ = 0;
-  std::size_t aging_runs_ = 0;
-  std::uint64_t next_aging_ = 0;
-  // Both fade together, so their ratio is recent.
-  std::uint64_t protected_departures_ = 0;
-  std::uint64_t protected_returns_ = 0;
+  std::uint64_t arrivals_ = 0;
+  std::uint64_t most_evictable_ = 0;
+  std::uint64_t tick_pages_ = 1;
+  std::uint64_t pages_into_tick_ = 0;
+  std::uint32_t tick_ = 0;
+  std::uint32_t grace_ticks_ = 1;
 };
 
 }  // namespace farheap

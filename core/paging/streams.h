@@ -42,13 +42,18 @@ class Streams {
     std::optional<Window> window;
   };
 
+  struct Circumstances {
+    bool sequential = false;  // The program has said that it is a stream.
+    bool requested = false;   // The page is in a window that has yet to be read.
+  };
+
   explicit Streams(const PageTable& table) : table_(table) {}
 
   // `pages` is how much all streams together may have read ahead.
   void set_allowance(std::uint64_t pages) { allowance_ = pages; }
 
-  // For a fault on a page that nothing is fetching. `sequential` is the program's word that it is a stream.
-  Verdict on_fault(Page page, bool sequential);
+  // For a fault on a page that nothing is fetching.
+  Verdict on_fault(Page page, Circumstances circumstances);
 
  private:
   static constexpr std::size_t kMaxStreams = 32;
@@ -66,8 +71,9 @@ class Streams {
     std::int64_t step = 0;
   };
 
-  std::optional<Verdict> follow(Stream& stream, Page page);
-  bool could_have_walked(const Stream& stream, Page page) const;
+  std::optional<Verdict> follow(Stream& stream, Page page, bool requested);
+  bool could_have_walked(Page from, Page to, std::int64_t stride, int trail_pages) const;
+  std::int64_t detect_walk(Page page);
   std::int64_t detect_stride(Page page);
   Window start(Page page, std::int64_t stride, std::uint64_t count);
   std::uint64_t largest_window() const;

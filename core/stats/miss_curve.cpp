@@ -31,19 +31,18 @@ double share_if_by_recency(const Snapshot& snapshot, double extra_pages) {
   return 0;
 }
 
-// The pager cannot see a present page being used, so it also evicts busy pages, once in each turn of its
-// memory. This takes pages to be of several kinds, each wanted at random with its own mean distance, and to
-// leave in order of arrival.
-class ArrivalOrderModel {
+// Takes pages to be of several kinds, each wanted at random with its own mean distance.
+class Mixture {
  public:
-  explicit ArrivalOrderModel(const Distribution& distances) {
+  explicit Mixture(const Distribution& distances) {
     shares_.fill(1.0 / kKinds);
     for (int round = 0; round < kFittingRounds; ++round) refit(distances);
   }
 
+  // The pager cannot see a present page being used, so it may evict a busy one in each turn of its memory.
   // A page is fetched once in `limit + distance` evictions. With a larger limit and only `share` of the
   // fetches, it stays for `larger / share` of those. The answer is the share at which the two agree.
-  double share_fetched(double limit_pages, double larger_pages) const {
+  double share_if_by_arrival(double limit_pages, double larger_pages) const {
     double share = 0;
     for (int halvings = 1; halvings <= kPrecisionBits; ++halvings) {
       const double guess = share + std::ldexp(1, -halvings);
@@ -54,6 +53,18 @@ class ArrivalOrderModel {
       if (ratio > 1) share = guess;
     }
     return share;
+  }
+
+  // Where busy pages lie together, it learns to keep the busiest. A kind has as many pages away as its
+  // share of the fetches times its distance.
+  double share_if_by_frequency(double extra_pages) const {
+    double share = 0;
+    for (std::size_t kind = 0; kind < kKinds; ++kind) {
+      const double kept = std::min(extra_pages, shares_[kind] * mean_of(kind));
+      extra_pages -= kept;
+      share += shares_[kind] - kept / mean_of(kind);
+    }
+    return std::max(share, 0.0);
   }
 
  private:
@@ -107,13 +118,15 @@ std::vector<MissPoint> miss_curve(const Snapshot& snapshot) {
   const std::uint64_t peak = std::min(snapshot.footprint_peak_bytes, std::uint64_t{1} << 56);
   const std::uint64_t enough = round_up(peak + peak / kSlackDivisor, kMiB);
 
-  const ArrivalOrderModel arrival_order{snapshot.refault_distance_pages};
+  const Mixture mixture{snapshot.refault_distance_pages};
   std::vector<MissPoint> curve = {{limit, snapshot.pages_fetched}};
   for (std::uint64_t quarters = 5; limit / 4 * quarters < enough; quarters = next_step(quarters)) {
     const std::uint64_t larger = limit / 4 * quarters;
-    // The pager's eviction lies between the two models.
-    const double by_distances = std::midpoint(share_if_by_recency(snapshot, pages_in(larger - limit)),
-                                              arrival_order.share_fetched(pages_in(limit), pages_in(larger)));
+    const double extra_pages = pages_in(larger - limit);
+    // The pager's eviction lies between the three models.
+    const double by_distances = share_if_by_recency(snapshot, extra_pages) / 2 +
+                                mixture.share_if_by_arrival(pages_in(limit), pages_in(larger)) / 3 +
+                                mixture.share_if_by_frequency(extra_pages) / 6;
     const double share = std::min(by_distances, share_still_far(limit, larger, enough));
     curve.push_back(
         {larger, static_cast<std::uint64_t>(share * static_cast<double>(snapshot.pages_fetched))});

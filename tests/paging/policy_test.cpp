@@ -2,6 +2,7 @@
 #include <criterion/criterion.h>
 
 #include "core/paging/batch_sizer.h"
+#include "core/paging/pause_gauge.h"
 #include "core/paging/spin_gauge.h"
 #include "core/paging/worker_governor.h"
 
@@ -85,4 +86,31 @@ Test(policy, spinning_rests_after_losing_the_core) {
   gauge.on_spin(start, start + 3ms, true);
   cr_assert_not(gauge.should_spin(start + 10ms));
   cr_assert(gauge.should_spin(start + 1s));
+}
+
+Test(policy, only_scattered_victims_wait_for_a_pause) {
+  PauseGauge gauge;
+  cr_assert_not(gauge.waits_for_pause());
+  for (int haul = 0; haul < 1000; ++haul) gauge.on_haul({.runs = 2, .pages = 128});
+  cr_assert_not(gauge.waits_for_pause());
+  for (int haul = 0; haul < 1000; ++haul) gauge.on_haul({.runs = 4, .pages = 6});
+  cr_assert(gauge.waits_for_pause());
+}
+
+Test(policy, pauses_are_given_up_while_they_interrupt_other_threads_and_tried_again) {
+  PauseGauge gauge;
+  const auto bursts_in_1000 = [&gauge](Duration each_run) {
+    constexpr Haul kHaul{.runs = 32, .pages = 32};
+    int bursts = 0;
+    for (int haul = 0; haul < 1000; ++haul) {
+      const bool in_pause = gauge.waits_for_pause();
+      gauge.on_haul(kHaul);
+      if (in_pause) gauge.on_burst(kHaul, 32 * each_run);
+      bursts += in_pause ? 1 : 0;
+    }
+    return bursts;
+  };
+  cr_assert_gt(bursts_in_1000(std::chrono::microseconds{1}), 950);
+  cr_assert_lt(bursts_in_1000(std::chrono::microseconds{4}), 100);
+  cr_assert_gt(bursts_in_1000(std::chrono::microseconds{1}), 950);
 }

@@ -7,6 +7,7 @@
 #include "core/base/random.h"
 #include "core/paging/neighbours.h"
 #include "core/paging/streams.h"
+#include "tests/paging/cache.h"
 
 using namespace farheap;
 
@@ -22,7 +23,7 @@ struct Reader {
   void touch(Page page) {
     if (is_present(page)) return;
     ++faults;
-    const std::optional<Window> window = streams.on_fault(page, sequential).window;
+    const std::optional<Window> window = streams.on_fault(page, {.sequential = sequential}).window;
     bring(page);
     bool marked = false;
     for (std::uint64_t position = 0; window && position < window->count; ++position) {
@@ -42,6 +43,34 @@ struct Reader {
   std::uint64_t brought = 0;
   int faults = 0;
   bool sequential = false;
+};
+
+// Likewise for neighbours alone, of pages that have never been touched.
+struct NeighbourReader {
+  void touch(Page page) {
+    if (cache.table.state_of(page) == PageState::kResident) return;
+    ++faults;
+    const auto [above, below] = neighbours.on_fault(page, false);
+    for (Page other = page - below.pages; other <= page + above.pages; ++other) {
+      if (other == page || !neighbours.is_witness(other))
+        brought += cache.touch(PageRange::single(other), Arrival::kFresh);
+    }
+  }
+  // Touches these offsets in each of many objects, and counts only the later half.
+  void read_objects(std::initializer_list<int> offsets) {
+    for (int object = 0; object < 2 * kObjects; ++object) {
+      if (object == kObjects) faults = brought = 0;
+      const Page first = kBase + ++objects * 7919 % 65521 * 512;
+      for (const int offset : offsets) touch(first + offset);
+    }
+  }
+
+  static constexpr int kObjects = 2000;
+  testing::Cache cache{1 << 14};
+  Neighbours neighbours{cache.table, cache.replacement};
+  std::uint64_t objects = 0;
+  std::uint64_t brought = 0;
+  std::uint64_t faults = 0;
 };
 
 }  // namespace
@@ -118,21 +147,42 @@ Test(prefetch, the_programs_word_starts_a_stream_at_once) {
   cr_assert_gt(reader.brought, 500);
 }
 
+Test(prefetch, a_stream_starts_again_where_its_pages_are_gone) {
+  Reader reader;
+  for (int i = 0; i < kTouches; ++i) reader.touch(kBase + i);
+  for (int i = kTouches; i < 2 * kTouches; ++i) reader.table.at(kBase + i).state = PageState::kFar;
+  reader.faults = 0;
+  for (int i = kTouches; i < 2 * kTouches; ++i) reader.touch(kBase + i);
+  cr_assert_lt(reader.faults, 40, "%d faults", reader.faults);
+}
+
+Test(prefetch, a_stream_is_found_across_pages_that_are_present) {
+  Reader reader;
+  Random random{6};
+  int absent = 0;
+  for (int i = 0; i < kTouches; ++i, ++absent) {
+    for (std::uint64_t present = 10 + random.below(20); present > 0; --present) reader.bring(kBase + i++);
+  }
+  for (int i = 0; i < kTouches; ++i) reader.touch(kBase + i);
+  cr_assert_lt(reader.faults, absent / 10, "%d faults of %d", reader.faults, absent);
+}
+
 Test(prefetch, neighbours_come_only_while_they_are_wanted) {
-  Neighbours neighbours;
-  Random random{4};
-  const auto read_objects = [&](Page pages_each) {
-    for (int i = 0; i < 5000; ++i) {
-      const Page first = random.below(kBase) * Neighbours::kClusterPages;
-      for (Page page = 0; page < pages_each; ++page) {
-        if (neighbours.on_fault(first + page * 7 % 16, Neighbours::kClusterPages - 1 - page)) break;
-      }
-    }
-  };
-  read_objects(10);
-  cr_assert(neighbours.paying());
-  read_objects(1);
-  cr_assert_not(neighbours.paying());
-  read_objects(10);
-  cr_assert(neighbours.paying());
+  constexpr std::uint64_t kObjects = NeighbourReader::kObjects;
+  NeighbourReader reader;
+  for (int round = 0; round < 2; ++round) {
+    reader.read_objects({0, 7, 14, 5, 12, 3, 10, 1, 8, 15, 2});
+    cr_assert_lt(reader.faults, kObjects * 3 / 2, "%lu faults", reader.faults);
+    cr_assert_lt(reader.brought, kObjects * 18, "%lu pages", reader.brought);
+    reader.read_objects({0});
+    reader.read_objects({0});
+    cr_assert_eq(reader.brought, kObjects);
+  }
+}
+
+Test(prefetch, neighbours_come_only_from_the_side_that_is_wanted) {
+  NeighbourReader reader;
+  reader.read_objects({0, -3, -1, -2});
+  cr_assert_lt(reader.faults, NeighbourReader::kObjects * 5 / 4, "%lu faults", reader.faults);
+  cr_assert_eq(reader.brought, NeighbourReader::kObjects * 4);
 }

@@ -1,51 +1,23 @@
 // Which pages stay, in a cache of a fixed size.
 #include <criterion/criterion.h>
 
-#include "core/paging/replacement.h"
+#include "tests/paging/cache.h"
 
 using namespace farheap;
+using testing::Cache;
 
 TestSuite(replacement, .timeout = 60);
 
 namespace {
 
 constexpr Page kCapacity = 32768;
-
-struct Cache {
-  Cache() { replacement.set_capacity(kCapacity); }
-
-  // Returns how many of the pages were absent.
-  std::uint64_t touch(PageRange range, Arrival arrival) {
-    std::uint64_t misses = 0;
-    for (Page page = range.begin; page < range.end; ++page) {
-      PageEntry& entry = table.at(page);
-      if (entry.state == PageState::kResident) continue;
-      ++misses;
-      const bool fresh = entry.state == PageState::kEmpty;
-      replacement.admit(page, entry, replacement.judge(page, entry, fresh ? Arrival::kFresh : arrival));
-      while (replacement.evictable() > kCapacity) evict();
-    }
-    return misses;
-  }
-
-  void evict() {
-    const PageRange victims = replacement.next_victims(16);
-    cr_assert_not(victims.empty());
-    for (Page page = victims.begin; page < victims.end; ++page) {
-      replacement.stamp_departure(table.at(page));
-      table.at(page).state = PageState::kFar;
-    }
-  }
-
-  PageTable table;
-  Replacement replacement{table};
-};
+constexpr Page kElsewhere = 1 << 24;
 
 }  // namespace
 
 Test(replacement, a_scan_does_not_flush_the_hot_set) {
-  Cache cache;
-  const PageRange hot{1 << 24, (1 << 24) + kCapacity / 2};
+  Cache cache{kCapacity};
+  const PageRange hot{kElsewhere, kElsewhere + kCapacity / 2};
   cache.touch({0, 4 * kCapacity}, Arrival::kStream);
   // A page can show that it is hot only by leaving once, so other pages must pass through meanwhile.
   for (Page round = 0; round < 3; ++round) {
@@ -58,7 +30,7 @@ Test(replacement, a_scan_does_not_flush_the_hot_set) {
 
 Test(replacement, part_of_a_loop_that_does_not_fit_stays) {
   for (const Page length : {kCapacity * 5 / 4, kCapacity * 2, kCapacity * 4}) {
-    Cache cache;
+    Cache cache{kCapacity};
     for (int round = 0; round < 4; ++round) cache.touch({0, length}, Arrival::kStream);
     std::uint64_t hits = 0;
     for (int round = 0; round < 4; ++round) hits += length - cache.touch({0, length}, Arrival::kStream);
@@ -67,43 +39,108 @@ Test(replacement, part_of_a_loop_that_does_not_fit_stays) {
 }
 
 Test(replacement, a_new_working_set_that_fits_replaces_the_old) {
-  Cache cache;
+  Cache cache{kCapacity};
   cache.touch({0, 2 * kCapacity}, Arrival::kStream);
-  const PageRange next{1 << 24, (1 << 24) + kCapacity * 3 / 4};
+  const PageRange next{kElsewhere, kElsewhere + kCapacity * 3 / 4};
   for (int round = 0; round < 3; ++round) cache.touch(next, Arrival::kStream);
   cr_assert_eq(cache.touch(next, Arrival::kStream), 0);
 }
 
 Test(replacement, pages_that_the_program_is_done_with_go_first) {
-  Cache cache;
+  Cache cache{kCapacity};
   cache.touch({0, 100}, Arrival::kDemand);
-  cache.replacement.withdraw(cache.table.at(70));
-  cache.replacement.admit(70, cache.table.at(70), Queue::kCold);
+  cache.change_tenure(70, Tenure::kCold);
   cr_assert(cache.replacement.next_victims(16) == PageRange::single(70));
-  cr_assert(cache.replacement.next_victims(16) == (PageRange{0, 16}));
+  cr_assert_eq(cache.replacement.size_of(Tenure::kCold), 0);
 }
 
-Test(replacement, freeing_and_touching_again_does_not_grow_the_queues) {
-  Cache cache;
+Test(replacement, freeing_and_touching_again_does_not_grow_the_tables) {
+  Cache cache{kCapacity};
   for (int round = 0; round < 100'000; ++round) {
     cache.touch(PageRange::single(5), Arrival::kDemand);
-    cache.replacement.withdraw(cache.table.at(5));
+    cache.replacement.withdraw(5, cache.table.at(5));
     cache.table.at(5) = PageEntry();
+    cache.table.prune(PageRange::single(5));
   }
   cr_assert_lt(cache.replacement.bytes(), 16 * kKiB);
 }
 
-Test(replacement, probation_does_not_keep_idle_pages_for_ever) {
-  Cache cache;
+Test(replacement, idle_pages_do_not_stay_for_ever) {
+  Cache cache{kCapacity};
   const PageRange busy{0, kCapacity * 19 / 20};
-  cache.touch({1 << 24, (1 << 24) + 2 * kCapacity}, Arrival::kStream);
+  cache.touch({kElsewhere, kElsewhere + 2 * kCapacity}, Arrival::kStream);
   for (int round = 0; round < 6; ++round) cache.touch(busy, Arrival::kDemand);
   cr_assert_eq(cache.touch(busy, Arrival::kDemand), 0);
 }
 
-Test(replacement, neighbours_of_about_the_same_age_leave_as_one_run) {
-  Cache cache;
-  for (const Page page : {11, 500, 10, 12, 600, 700, 800, 13})
-    cache.touch(PageRange::single(page), Arrival::kDemand);
-  cr_assert(cache.replacement.next_victims(16) == (PageRange{10, 13}));
+Test(replacement, adjacent_pages_of_one_kind_leave_in_long_runs) {
+  Cache cache{kCapacity};
+  cache.touch({0, 4 * kCapacity}, Arrival::kStream);
+  cr_assert_gt(cache.evictions, 2 * kCapacity);
+  cr_assert_gt(cache.evictions / cache.runs, Cache::kLongestRun * 3 / 4);
+}
+
+// In order of arrival, each busy page would leave once in every turnover.
+Test(replacement, a_busy_region_is_left_alone) {
+  constexpr Page kBusyPages = kCapacity / 2;
+  Cache cache{kCapacity};
+  Random random{1};
+  std::uint64_t busy_misses = 0;
+  for (Page turn = 0; turn < 12 * kCapacity; ++turn) {
+    if (turn == 4 * kCapacity) busy_misses = cache.evictions = 0;
+    cache.touch(PageRange::single(kElsewhere + random.below(16 * kCapacity)), Arrival::kDemand);
+    for (int again = 0; again < 4; ++again) {
+      busy_misses += cache.touch(PageRange::single(random.below(kBusyPages)), Arrival::kDemand);
+    }
+  }
+  const std::uint64_t in_order_of_arrival = kBusyPages * cache.evictions / kCapacity;
+  cr_assert_lt(busy_misses, in_order_of_arrival / 3, "%lu, against %lu", busy_misses, in_order_of_arrival);
+}
+
+Test(replacement, a_new_page_stays_until_it_can_be_used_at_any_limit) {
+  for (const Page capacity : {Page{60}, Page{1000}, kCapacity}) {
+    Cache cache{capacity};
+    const Page recent = std::min<Page>(capacity / 6, 256);
+    for (Page page = 0; page < 8 * capacity; ++page) {
+      cache.touch(PageRange::single(page), Arrival::kStream);
+      if (page < recent) continue;
+      cr_assert(cache.table.state_of(page - recent) == PageState::kResident, "page %lu of %lu", page,
+                capacity);
+    }
+  }
+}
+
+Test(replacement, what_a_hint_brings_does_not_push_itself_out) {
+  Cache cache{kCapacity};
+  for (int round = 0; round < 4; ++round) cache.touch({0, 3 * kCapacity}, Arrival::kStream);
+  for (Page round = 0; round < 4; ++round) {
+    const PageRange wanted{kElsewhere * (round + 1), kElsewhere * (round + 1) + kCapacity * 2 / 5};
+    cache.touch(wanted, Arrival::kFresh);
+    for (Page page = wanted.begin; page < wanted.end; ++page) {
+      if (cache.table.state_of(page) == PageState::kResident) cache.change_tenure(page, Tenure::kCold);
+    }
+    cache.touch({0, 3 * kCapacity}, Arrival::kStream);
+    cr_assert_eq(cache.touch(wanted, Arrival::kHinted), wanted.size());
+    cr_assert_eq(cache.touch(wanted, Arrival::kDemand), 0);
+  }
+}
+
+Test(replacement, there_is_a_victim_even_when_every_page_is_new) {
+  Cache cache{kCapacity};
+  cache.touch({7, 8}, Arrival::kFresh);
+  cr_assert(cache.replacement.next_victims(16) == PageRange::single(7));
+  cr_assert(cache.replacement.next_victims(16).empty());
+}
+
+Test(replacement, stuck_pages_are_tried_in_turn) {
+  Cache cache{kCapacity};
+  cache.touch({0, 300}, Arrival::kFresh);
+  for (const Page page : {5, 62, 63, 64, 65, 200}) cache.change_tenure(page, Tenure::kStuck);
+  for (const PageRange expected : {PageRange{5, 6}, {62, 65}, {65, 66}, {200, 201}, {5, 6}}) {
+    const PageRange tried = cache.replacement.next_stuck(3);
+    cr_assert(tried == expected, "%lu to %lu", tried.begin, tried.end);
+    for (Page page = tried.begin; page < tried.end; ++page) {
+      cache.replacement.admit(page, cache.table.at(page), Tenure::kStuck);
+    }
+  }
 }

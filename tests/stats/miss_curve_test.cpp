@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "core/base/random.h"
-#include "core/paging/replacement.h"
+#include "tests/paging/cache.h"
 
 namespace farheap {
 namespace {
@@ -18,26 +18,17 @@ using Pattern = std::uint64_t (*)(Random& random);
 Snapshot run_with(std::uint64_t limit_pages, Pattern next_page) {
   Snapshot counted{.local_limit_bytes = limit_pages * kPageBytes,
                    .footprint_peak_bytes = kHeapPages * kPageBytes};
-  PageTable table;
-  Replacement replacement{table};
-  replacement.set_capacity(limit_pages);
+  testing::Cache cache{limit_pages};
   Random random{1};
   for (std::uint64_t turn = 0; turn < 30 * kHeapPages; ++turn) {
     const Page page = turn < kHeapPages ? turn : next_page(random);
-    PageEntry& entry = table.at(page);
-    if (entry.state == PageState::kResident) continue;
-    const bool far = entry.state == PageState::kFar;
-    if (far) {
+    if (const PageEntry& entry = cache.table.at(page); entry.state == PageState::kFar) {
       ++counted.pages_fetched;
-      ++counted.refault_distance_pages.counts[Histogram::bucket_of(replacement.distance_of(entry))];
+      ++counted.refault_distance_pages.counts[Histogram::bucket_of(cache.replacement.distance_of(entry))];
     }
-    replacement.admit(page, entry, replacement.judge(page, entry, far ? Arrival::kDemand : Arrival::kFresh));
-    if (replacement.evictable() <= limit_pages) continue;
-    PageEntry& victim = table.at(replacement.next_victims(1).begin);
-    replacement.stamp_departure(victim);
-    victim.state = PageState::kFar;
-    ++counted.pages_evicted;
+    cache.touch(PageRange::single(page), Arrival::kDemand);
   }
+  counted.pages_evicted = cache.evictions;
   return counted;
 }
 
