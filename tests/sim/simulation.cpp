@@ -41,6 +41,7 @@ Simulation::Simulation(std::uint64_t seed, const Plant& plant)
       store_(weather_.store_options(), cluster_, counters_->remote),
       planted_store_(plant.store ? plant.store(store_) : nullptr),
       limit_pages_(kMinLimitPages + random_.below(kMinLimitPages / 2)),
+      pager_limit_bytes_((limit_pages_ + plant.extra_limit_pages) * kPageBytes),
       memory_(make_memory(plant, kHeapPerLimit * limit_pages_, random_)),
       crew_(random_.next(), seed % 7 < 3),
       pager_({.memory = *memory_,
@@ -52,7 +53,7 @@ Simulation::Simulation(std::uint64_t seed, const Plant& plant)
               .counters = &counters_->paging,
               .fetch_frames = frames(true),
               .evict_frames = frames(false)},
-             (limit_pages_ + plant.extra_limit_pages) * kPageBytes),
+             pager_limit_bytes_),
       threads_(1 + random_.below(kMaxThreads)) {
   for (std::size_t node = 0; plant.node && node < cluster_.size(); ++node) plant.node(cluster_[node]);
 }
@@ -141,8 +142,11 @@ bool Simulation::touch(Thread& thread) {
 void Simulation::tick(bool program_waits) {
   if (random_.one_in(2)) pager_awake_ |= crew_.run_one();
   if (pager_awake_ || !faults_.empty() || cluster_.has_news() || pager_.next_deadline() <= now()) {
+    // As when the tables grow, or a job's budget is shared out anew.
+    if (random_.one_in(4)) pager_.set_limit(pager_limit_bytes_ - random_.below(12) * kPageBytes);
     for (const Page page : std::exchange(faults_, {})) pager_.on_fault(page);
     pager_awake_ = pager_.step() || !store_.arm();
+    if (!pager_awake_) check_may_sleep();
     check_limit();
   } else if (program_waits && !crew_.has_jobs()) {
     const Instant next = std::min(
@@ -166,6 +170,15 @@ void Simulation::wait_until(const std::function<bool()>& condition) {
 void Simulation::rest(Duration time) {
   rest_until_ = now() + time;
   wait_until([&] { return now() >= rest_until_; });
+}
+
+// Some later event would usually hide that the pager had left a thread waiting for nothing.
+void Simulation::check_may_sleep() {
+  if (!pager_.is_quiet()) return;
+  const std::size_t waiting = pager_.waiting_threads();
+  pager_awake_ = pager_.step() || !store_.arm();
+  require(waiting == 0 || (pager_.waiting_threads() == waiting && pager_.is_quiet()),
+          "the pager slept with work to do");
 }
 
 // Pages that cannot be taken do not count, and what came in while the limit yielded may take time to go.

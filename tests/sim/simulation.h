@@ -69,6 +69,7 @@ class Simulation final : private Clock {
   void tick(bool program_waits);
   void wait_until(const std::function<bool()>& condition);
   void rest(Duration time);
+  void check_may_sleep();
   void check_limit();
   void read_everything();
   void wind_down(Tally& tally);
@@ -97,6 +98,7 @@ class Simulation final : private Clock {
   Store store_;
   std::unique_ptr<PageStore> planted_store_;
   std::uint64_t limit_pages_;
+  std::uint64_t pager_limit_bytes_;
   std::unique_ptr<ModelMemory> memory_;
   ModelCrew crew_;
   RegionMap regions_;
