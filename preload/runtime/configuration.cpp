@@ -1,7 +1,6 @@
 #include "preload/runtime/configuration.h"
 
 #include <dlfcn.h>
-#include <elf.h>
 #include <unistd.h>
 
 #include <climits>
@@ -9,11 +8,11 @@
 
 #include "core/settings/parse.h"
 #include "preload/guest/messages.h"
-#include "preload/guest/next.h"
 #include "preload/guest/raw.h"
 #include "preload/kernel/process_memory.h"
 #include "preload/observe/job.h"
 #include "transport/host/memory_limit.h"
+#include "transport/os/library.h"
 
 namespace farheap {
 namespace {
@@ -45,16 +44,6 @@ std::string own_path() {
   std::array<char, PATH_MAX> directory{};
   raw::call(SYS_getcwd, directory.data(), directory.size());
   return std::string{directory.data()} + "/" + info.dli_fname;
-}
-
-bool has_foreign_malloc() {
-  const void* chosen = dlsym(RTLD_DEFAULT, "malloc");
-  if (is_ours(chosen)) return false;
-  // A program that merely takes the function's address has a stub by that name.
-  Dl_info info{};
-  void* symbol = nullptr;
-  return dladdr1(chosen, &info, &symbol, RTLD_DL_SYMENT) != 0 && symbol != nullptr &&
-         static_cast<Elf64_Sym*>(symbol)->st_shndx != SHN_UNDEF;
 }
 
 Status check_ability(const Settings& settings) {
@@ -98,7 +87,7 @@ const Configuration& read_configuration() {
   configuration.command = program_invocation_short_name;
   configuration.library_path = own_path();
   configuration.paged = pages_program(settings, program_invocation_name);
-  configuration.foreign_malloc = has_foreign_malloc();
+  configuration.foreign_malloc = Library::has_rival_malloc(reinterpret_cast<void*>(&own_path));
   return configuration;
 }
 

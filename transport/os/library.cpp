@@ -13,11 +13,18 @@ Result<Library> Library::load_apart(const char* name, const char* package) {
   return from_handle(::dlmopen(LM_ID_NEWLM, name, RTLD_NOW | RTLD_LOCAL), package);
 }
 
-bool Library::program_has_own_malloc() {
-  Dl_info unused{};
-  void* home = nullptr;
-  return ::dladdr1(::dlsym(RTLD_DEFAULT, "malloc"), &unused, &home, RTLD_DL_LINKMAP) != 0 &&
-         static_cast<const link_map*>(home)->l_prev == nullptr;
+bool Library::has_rival_malloc(const void* address) {
+  const auto look_up = [](const void* place, int what) {
+    Dl_info unused{};
+    void* found = nullptr;
+    return ::dladdr1(place, &unused, &found, what) != 0 ? found : nullptr;
+  };
+  const void* chosen = ::dlsym(RTLD_DEFAULT, "malloc");
+  const auto* symbol = static_cast<const Elf64_Sym*>(look_up(chosen, RTLD_DL_SYMENT));
+  // A program that merely takes the function's address has a stub by that name.
+  if (symbol == nullptr || symbol->st_shndx == SHN_UNDEF) return false;
+  const auto* home = static_cast<const link_map*>(look_up(chosen, RTLD_DL_LINKMAP));
+  return home->l_prev == nullptr || home != look_up(address, RTLD_DL_LINKMAP);
 }
 
 Result<Library> Library::from_handle(void* handle, const char* package) {

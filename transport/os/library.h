@@ -14,8 +14,9 @@ class Library {
   // A process has room for only a few namespaces: keep the result.
   static Result<Library> load_apart(const char* name, const char* package);
 
-  // Whether the executable defines malloc, which then wins over a preloaded one.
-  static bool program_has_own_malloc();
+  // Whether the malloc that everybody calls is the executable's own, or that of another library than the one
+  // in which `address` lies.
+  static bool has_rival_malloc(const void* address);
 
   // False if neither the library nor one that it needs has the symbol.
   template <typename T>

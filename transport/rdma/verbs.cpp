@@ -1,5 +1,6 @@
 #include "transport/rdma/verbs.h"
 
+#include <gnu/libc-version.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -13,9 +14,12 @@ namespace {
 constexpr const char* kName = "libibverbs.so.1";
 constexpr const char* kPackage = "libibverbs1";
 
-// A program's own malloc would put queue pairs in paged memory, where the pager cannot touch them.
+// A malloc that is neither ours nor libc's would put queue pairs in paged memory, where the pager cannot
+// touch them.
 Result<Library> load_library() {
-  if (!Library::program_has_own_malloc()) return Library::load(kName, kPackage);
+  const bool is_foreign = Library::has_rival_malloc(reinterpret_cast<void*>(&load_library)) &&
+                          Library::has_rival_malloc(reinterpret_cast<void*>(&::gnu_get_libc_version));
+  if (!is_foreign) return Library::load(kName, kPackage);
   static constinit std::atomic<const Library*> apart{nullptr};
   if (apart.load() == nullptr) {
     const Result<Library> loaded = Library::load_apart(kName, kPackage);
