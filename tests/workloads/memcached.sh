@@ -84,6 +84,8 @@ def client(number):
 with ThreadPoolExecutor(2) as pool:
     print(hashlib.sha256(b"".join(pool.map(client, (0, 1)))).hexdigest())
 PY
+# memcached exits only on the next whole second of its clock, which a benchmark should not count.
+[ -z "${WORK_DONE_FILE:-}" ] || touch "$WORK_DONE_FILE"
 kill -TERM "$(cat "$work/run/pid")"
 wait "$job"
 job=

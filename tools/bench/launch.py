@@ -148,7 +148,8 @@ class Usage:
 
 
 class Workload:
-    """A script of tests/workloads. Only the program that it puts under its prefix is timed."""
+    """A script of tests/workloads. Only the program that it puts under its prefix is timed, until it
+    ends or the script touches $WORK_DONE_FILE."""
 
     def __init__(self, name: str) -> None:
         self.script = TOP / f"tests/workloads/{name}.sh"
@@ -160,11 +161,15 @@ class Workload:
         with tempfile.TemporaryDirectory() as directory:
             clock = ["/usr/bin/time", "-f", "%e %M", "-o", f"{directory}/time"]
             note_pid = ["sh", "-c", 'echo $$ >"$0"; exec "$@"', f"{directory}/pid"]
-            command = [str(self.script), *memory.outer, *clock, *note_pid, *memory.inner]
+            done = Path(directory, "done")
+            command = ["env", f"WORK_DONE_FILE={done}", str(self.script), *memory.outer]
+            command += [*clock, *note_pid, *memory.inner]
             out, family_kib = output_of(command, Path(directory, "pid"))
             if out.strip() != self.digest:
                 raise RuntimeError(f"{self.script.name} printed the wrong digest, {out.strip()}")
             seconds, largest_kib = Path(directory, "time").read_text().split()
+            if done.exists():
+                seconds = str(done.stat().st_mtime - Path(directory, "pid").stat().st_mtime)
         return Usage(float(seconds), max(int(largest_kib), family_kib) // 1024)
 
     def run_paged(self, over: str, percent_local: int, library: Path = LIBRARY) -> Usage:

@@ -12,6 +12,7 @@ PATTERNS = ["fill", "scan", "rewrite", "backward", "streams", "stride", "random"
 WORKLOADS = ["java", "memcached", "node", "numpy", "python", "redis", "sort", "sqlite"]
 PLOTTED = ["memcached", "numpy", "redis", "sort"]
 LOCAL_PERCENTS = [100, 75, 50, 25]
+SWAP_ATTEMPTS = 3
 ADDED_DELAY_US = 200
 PAGES_PER_MIB = 256
 
@@ -20,11 +21,12 @@ Contenders = dict[str, Callable[[], float | None]]
 
 def unless_killed(measure: Callable[[], float]) -> float | None:
     """For runs under swap, where the kernel may kill a program rather than wait."""
-    try:
-        return measure()
-    except RuntimeError as error:
-        print(f"  unfinished under swap: {error}", file=sys.stderr)
-        return None
+    for _ in range(SWAP_ATTEMPTS):
+        try:
+            return measure()
+        except RuntimeError as error:
+            print(f"  unfinished under swap: {error}", file=sys.stderr)
+    return None
 
 
 def time_paged_pattern(over: str, name: str, mib: int, threads: int = 1, delay_us: int = 0) -> float:
