@@ -63,7 +63,7 @@ class Evictor {
 
     std::byte* frames = nullptr;
     std::uint32_t first_stamp = 0;       // A leaving page's stamp is this plus its position.
-    std::size_t examined = 0;            // So many positions.
+    std::size_t examined = 0;            // The positions before this have been.
     std::vector<Page> owners;            // By position: the page that still depends on the frame.
     std::vector<PageIo> ios;             // The write.
     std::vector<std::size_t> positions;  // Of each page of the write.

@@ -1,5 +1,5 @@
-// The pager's sense of time. A turnover is as many evictions as there are resident pages, so that rules
-// measured in it hold at any limit.
+// The pager's sense of time. It counts pages that come or go, and a turnover is as many as fit in memory,
+// so that rules measured in it hold at any limit.
 #pragma once
 
 #include <array>

@@ -93,6 +93,7 @@ void Fetcher::on_read(Transfer& transfer) {
 void Fetcher::install(Batch& batch) {
   installing_.push_back(&batch);
   batch.begin();
+  state_.pauses.on_arrivals(batch.targets.size());
   // A worker would keep a core in the program, and so spoil the pauses.
   state_.pauses.waits_for_pause() ? batch.run() : state_.crew.start(batch, batch.targets.size());
 }

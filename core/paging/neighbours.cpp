@@ -6,8 +6,8 @@ namespace farheap {
 namespace {
 
 // A neighbour must be this likely to be wanted. A far one costs a read, and pushes another page out.
-constexpr float kLeastOddsIfFar = 0.42;
-constexpr float kLeastOddsIfEmpty = 0.2;
+constexpr float kLeastLikelihoodIfFar = 0.42;
+constexpr float kLeastLikelihoodIfEmpty = 0.2;
 
 // A witness is watched while this share of the capacity arrives.
 constexpr std::uint64_t kHorizonDivisor = 25;
@@ -60,20 +60,21 @@ Neighbours::Verdict Neighbours::on_fault(Page page, bool in_stream) {
   const bool far = table_.state_of(page) == PageState::kFar;
   // What the neighbour pushes out might have been wanted in the same time.
   const float turnovers = static_cast<float>(horizon()) / static_cast<float>(replacement_.capacity() + 1);
-  const float least_odds =
-      far ? kLeastOddsIfFar + replacement_.victims_rate() * turnovers / 2 : kLeastOddsIfEmpty;
+  const float least_likelihood =
+      far ? kLeastLikelihoodIfFar + replacement_.victims_rate() * turnovers / 2 : kLeastLikelihoodIfEmpty;
   auto& [above, below] = tallies_[setting_of(page, far, in_stream)];
-  return {.above = decide(above, page, 1, least_odds), .below = decide(below, page, -1, least_odds)};
+  return {.above = decide(above, page, 1, least_likelihood),
+          .below = decide(below, page, -1, least_likelihood)};
 }
 
-Neighbours::Reach Neighbours::decide(Side& side, Page page, std::int64_t direction, float least_odds) {
+Neighbours::Reach Neighbours::decide(Side& side, Page page, std::int64_t direction, float least_likelihood) {
   Reach reach;
   for (std::size_t ring = 0; ring < side.size(); ++ring) {
     Tally& tally = side[ring];
     const std::uint64_t inner = kRingEdges[ring];
     const std::uint64_t outer = kRingEdges[ring + 1];
-    const bool pays = tally.odds() > least_odds;
-    if (pays && reach.pages == inner - 1) reach = {.pages = outer - 1, .odds = tally.odds()};
+    const bool pays = tally.likelihood() > least_likelihood;
+    if (pays && reach.pages == inner - 1) reach = {.pages = outer - 1, .likelihood = tally.likelihood()};
 
     const float chance =
         (pays ? kWitnessChanceIfFetched : kWitnessChance) * (1 + kFirstWitnesses / (tally.watched + 1));

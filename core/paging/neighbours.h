@@ -1,8 +1,8 @@
 // Decides how many of the pages on each side of a fault should come with it. For the pager's thread.
 //
 // Fetching neighbours hides the faults that would show whether it pays. So now and then one is made a
-// witness: it is left absent for a while, to see whether it is wanted. The odds are kept for each ring of
-// distance, and apart for faults in different settings, such as just after another one nearby.
+// witness: it is left absent for a while, to see whether it is wanted. The likelihood is kept for each ring
+// of distance, and apart for faults in different settings, such as just after another one nearby.
 #pragma once
 
 #include <array>
@@ -19,7 +19,7 @@ class Neighbours {
   // The absent pages within this distance on one side, if they are in the same state as the fault's own.
   struct Reach {
     std::uint64_t pages = 0;
-    float odds = 0;  // That one of the furthest is wanted.
+    float likelihood = 0;  // That one of the furthest is wanted.
   };
   struct Verdict {
     Reach above;
@@ -42,7 +42,7 @@ class Neighbours {
 
   // Both fade together, so their ratio is recent.
   struct Tally {
-    float odds() const { return wanted / (watched + 1); }
+    float likelihood() const { return wanted / (watched + 1); }
 
     float watched = 0;
     float wanted = 0;
@@ -59,7 +59,7 @@ class Neighbours {
   std::uint64_t horizon() const;
   void hear_witnesses();
   std::size_t setting_of(Page page, bool far, bool in_stream);
-  Reach decide(Side& side, Page page, std::int64_t direction, float least_odds);
+  Reach decide(Side& side, Page page, std::int64_t direction, float least_likelihood);
 
   const PageTable& table_;
   Replacement& replacement_;

@@ -17,7 +17,7 @@ enum class PageState : std::uint8_t {
   kResident,  // Present. If it has a slot, that holds what `fingerprint` describes.
   kFar,       // Absent, and in its slot.
   kArriving,  // In a batch that is being read or installed.
-  kLeaving,   // Absent, and in a tray until its write is acknowledged.
+  kLeaving,  // Absent, and in a tray until it proves unchanged or is written. It may still have its old slot.
 };
 
 // On what terms a resident page stays.

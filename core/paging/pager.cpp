@@ -81,11 +81,14 @@ void Pager::on_fault(Page page) {
 
 bool Pager::step() {
   now_ = state_.clock.now();
+  // A fault on an empty page is served at once, and would leave no pause for `collect`.
+  bool busy = free_pages() < static_cast<std::int64_t>(prefetcher_.batch_pages()) && evict_in_pause();
   const bool fetched_for_thread = prefetcher_.take_awaited() && read_ahead();
   serve_waiters();
-  bool busy = collect();
+  busy |= collect();
   busy |= fetched_for_thread || read_ahead();
   shed_copies_if_scarce();
+  apply_budget();
   busy |= make_room();
   busy |= shed_copies_if_scarce();
   if (state_.far_pages > 0) patience_ = Duration::max();
@@ -94,7 +97,6 @@ bool Pager::step() {
   } else if (awaiting_slots_since_ == kNever) {
     awaiting_slots_since_ = now_;
   }
-  apply_budget();
   publish();
   return busy || state_.store.next_deadline() <= now_;
 }
@@ -140,7 +142,7 @@ bool Pager::serve(const Waiter& waiter) {
   return true;
 }
 
-// Takes in what the store and the crew have finished. Until then, the threads that wait for it are paused.
+// Takes in what the store and the crew have finished. A burst of eviction holds that back on purpose.
 bool Pager::collect() {
   std::array<Transfer*, 64> finished;
   const std::size_t count = state_.store.poll(now_, finished);
@@ -201,6 +203,7 @@ bool Pager::make_room() {
   pages_to_force_out_ = std::min(pages_to_force_out_, state_.replacement.size_of(Tenure::kCold));
   const bool can_wait = state_.pauses.waits_for_pause() && free_pages() > 0 && !prefetcher_.has_requests();
   if (((shortfall() <= 0 || can_wait) && pages_to_force_out_ == 0) || !may_evict()) return sent;
+  if (state_.pauses.waits_for_pause()) state_.pauses.on_no_pause();
 
   // A long run costs little more than a short one, so go past the shortfall rather than split it.
   const std::uint64_t max_pages =

@@ -25,11 +25,14 @@ class PauseGauge {
   static constexpr std::uint64_t kBurstPages = 32;
 
   constexpr bool waits_for_pause() const {
-    return recent_.pages < kShortRunPages * recent_.runs &&
+    return pages_since_haul_ < kMemoryPages && recent_.pages < kShortRunPages * recent_.runs &&
            (credit_ > 0 || runs_since_burst_ >= kRunsPerTrial);
   }
 
+  constexpr void on_arrivals(std::uint64_t pages) { pages_since_haul_ += pages; }
+
   constexpr void on_haul(Haul haul) {
+    pages_since_haul_ = 0;
     runs_since_burst_ += haul.runs;
     recent_ = {.runs = recent_.runs + haul.runs, .pages = recent_.pages + haul.pages};
     if (recent_.pages > kMemoryPages) recent_ = {.runs = recent_.runs / 2, .pages = recent_.pages / 2};
@@ -39,9 +42,11 @@ class PauseGauge {
   constexpr void on_burst(Haul haul, Duration took) {
     const bool quiet =
         took < static_cast<int>(haul.runs) * kQuietRun + static_cast<int>(haul.pages) * kQuietPage;
-    credit_ = std::clamp(credit_ + (quiet ? 3 : -1), 0, kMaxCredit);
-    runs_since_burst_ = 0;
+    score(quiet);
   }
+
+  // Pages had to go before a pause came.
+  constexpr void on_no_pause() { score(false); }
 
  private:
   static constexpr std::uint64_t kShortRunPages = 8;
@@ -52,7 +57,13 @@ class PauseGauge {
   static constexpr Duration kQuietRun = std::chrono::nanoseconds{2000};
   static constexpr Duration kQuietPage = std::chrono::nanoseconds{200};
 
+  constexpr void score(bool paid) {
+    credit_ = std::clamp(credit_ + (paid ? 3 : -1), 0, kMaxCredit);
+    runs_since_burst_ = 0;
+  }
+
   Haul recent_;
+  std::uint64_t pages_since_haul_ = 0;
   std::uint64_t runs_since_burst_ = 0;
   int credit_ = 0;
 };

@@ -93,7 +93,7 @@ void Prefetcher::consider_neighbours(Page page, bool in_stream) {
     if (reach.pages == 0) return;
     const Window window{
         .first = page + static_cast<Page>(direction), .stride = direction, .count = reach.pages};
-    push({.window = window, .arrival = arrival, .odds = reach.odds});
+    push({.window = window, .arrival = arrival, .likelihood = reach.likelihood});
   };
   const Neighbours::Verdict verdict = neighbours_.on_fault(page, in_stream);
   bring(verdict.above, 1);
@@ -155,7 +155,7 @@ bool Prefetcher::gather(Pending& pending, Gathering& batch) {
     }
     if (!batch.accepts(*arrival)) return false;
     batch.add(page, *arrival);
-    if (arrival == Arrival::kNeighbour) likely_hits_ += pending.odds;
+    if (arrival == Arrival::kNeighbour) likely_hits_ += pending.likelihood;
   }
   return true;
 }

@@ -46,7 +46,7 @@ class Prefetcher {
     Window window;
     // Why its far pages come. With kFresh only empty ones do, and with kStream both.
     Arrival arrival = Arrival::kStream;
-    float odds = 0;  // That a neighbour is wanted.
+    float likelihood = 0;  // That a neighbour is wanted.
     std::uint64_t position = 0;
   };
   class Gathering;

@@ -17,15 +17,16 @@ constexpr double kCostInStream = 0.3;
 constexpr double kCostAsNeighbour = 0.6;
 constexpr float kHeatOfNeighbour = 0.3;
 
-// A tick takes a few microseconds.
+// Ending a tick costs a few microseconds.
 constexpr std::uint64_t kMinTickPages = 8;
 // A new page is spared while this share of the capacity is evicted, so that it can be used first.
 constexpr std::uint64_t kGraceDivisor = 50;
 constexpr std::uint64_t kMinGracePages = 512;
 // Each run costs a TLB shootdown, so a page may be this much dearer if it makes a run longer.
 constexpr float dearest_follower(float bar) { return bar * 1.5F + 0.05F; }
-// The bar lags behind a change. It is raised for a search that has passed over so many pages.
-constexpr std::uint64_t kPatiencePages = 4096;
+// The bar lags behind a change. It is raised for a search with each round of pages that it passes over.
+constexpr std::uint64_t kRoundPages = 4096;
+constexpr unsigned kRoundsBeforeAnyRate = 8;
 
 template <typename Value, std::size_t size>
 unsigned class_of(Value value, const std::array<Value, size>& ends) {
@@ -63,16 +64,8 @@ void Replacement::set_capacity(std::uint64_t pages) {
 
 Tile& Replacement::current_tile(Page page) {
   Tile& tile = *table_.tile_of(page);
-  tile.age_to(tick_);
+  tile.age_to(departures_.tick);
   return tile;
-}
-
-// Time passes with each departure, and while memory first fills.
-void Replacement::pass_time() {
-  if (++pages_into_tick_ < tick_pages_) return;
-  pages_into_tick_ = 0;
-  ++tick_;
-  rates_.tick(capacity_);
 }
 
 void Replacement::note_arrival(Page page, PageEntry& entry, Arrival arrival) {
@@ -97,10 +90,10 @@ void Replacement::end_absence(Page page, const PageEntry& entry, double cost) {
 }
 
 void Replacement::admit(Page page, PageEntry& entry, Tenure tenure) {
-  end_absence(page, entry, 0);  // It could not be written.
+  end_absence(page, entry, 0);  // For a page that is put back. Any other has been through `note_arrival`.
   entry.state = PageState::kResident;
   entry.tenure = tenure;
-  entry.stamp = stamp();
+  entry.stamp = admissions_.stamp();
   ++sizes_[static_cast<std::size_t>(tenure)];
   if (tenure == Tenure::kCold) cold_.add(page);
   if (tenure == Tenure::kStuck) stuck_.add(page);
@@ -112,9 +105,7 @@ void Replacement::admit(Page page, PageEntry& entry, Tenure tenure) {
     tiles_.push_back(round_down(page, Tile::kPages));
   }
   tile.ordinary |= Tile::bit_of(page);
-  if (evictable() <= most_evictable_) return;
-  most_evictable_ = evictable();
-  pass_time();
+  admissions_.count_page(tick_pages_);
 }
 
 void Replacement::withdraw(Page page, const PageEntry& entry) {
@@ -132,39 +123,43 @@ void Replacement::withdraw(Page page, const PageEntry& entry) {
 }
 
 ReturnRates::Kind Replacement::kind_of(const PageEntry& entry, unsigned warmth) const {
-  const std::size_t circumstances = class_of(ticks_since(entry), kAges) * (kHeats.size() + 1) + warmth;
+  const std::size_t circumstances = class_of(admissions_.since(entry), kAges) * (kHeats.size() + 1) + warmth;
   return static_cast<ReturnRates::Kind>(circumstances * kArrivals + entry.kind % kArrivals);
 }
 
 bool Replacement::is_young(const PageEntry& entry) const {
-  if (arrival_of(entry) != Arrival::kHinted) return ticks_since(entry) < grace_ticks_;
-  return distance_of(entry) < capacity_ / 2;  // As much as one hint may ask for.
+  const std::uint32_t age = admissions_.since(entry);
+  // One hint may ask for half the capacity.
+  return arrival_of(entry) == Arrival::kHinted ? age * tick_pages_ < capacity_ / 2 : age < grace_ticks_;
 }
 
-Replacement::Terms Replacement::terms_after(std::uint64_t passed_over) const {
-  const std::uint64_t patience = std::min(kPatiencePages, size_of(Tenure::kOrdinary));
-  const auto rounds = static_cast<float>(passed_over) / static_cast<float>(patience);
-  if (rounds < 1) return {.rate = rates_.bar() * (1 + rounds)};
-  if (rounds < 8) return {.rate = (rates_.bar() + 0.01F) * rounds * rounds};
-  return {.rate = HUGE_VALF, .spares_young = rounds < 10};
+float Replacement::rate_accepted_after(float rounds) const {
+  if (rounds < 1) return rates_.bar() * (1 + rounds);
+  return rounds < kRoundsBeforeAnyRate ? (rates_.bar() + 0.01F) * rounds * rounds : HUGE_VALF;
 }
 
 Page Replacement::find_victim() {
+  const std::uint64_t round_pages = std::min(kRoundPages, size_of(Tenure::kOrdinary));
   for (std::uint64_t passed_over = 0;; hand_ = 0) {
+    if (passed_over >= (kRoundsBeforeAnyRate + 1) * round_pages) {
+      ++admissions_.tick;  // Nearly every page is young, so all must grow older.
+      passed_over -= round_pages;
+    }
     if (hand_ % Tile::kPages == 0 || table_.tile_of(hand_) == nullptr) {
       hand_ = tiles_[random_.below(tiles_.size())];
     }
     const Tile& tile = current_tile(hand_);
     const unsigned warmth = class_of(tile.heat(), kHeats);
-    const Terms terms = terms_after(passed_over);
+    const float accepted =
+        rate_accepted_after(static_cast<float>(passed_over) / static_cast<float>(round_pages));
     const PageEntry* entries = table_.find(hand_);
     for (std::uint64_t rest = tile.ordinary >> hand_ % Tile::kPages; rest != 0; rest &= rest - 1) {
       const int offset = std::countr_zero(rest);
       ++passed_over;
-      if (terms.spares_young && is_young(entries[offset])) continue;
+      if (is_young(entries[offset])) continue;
       const ReturnRates::Kind kind = kind_of(entries[offset], warmth);
       rates_.on_seen(kind);
-      if (rates_.rate_of(kind) <= terms.rate) return hand_ + offset;
+      if (rates_.rate_of(kind) <= accepted) return hand_ + offset;
     }
   }
 }
@@ -206,7 +201,7 @@ void Replacement::note_departure(Page page, PageEntry& entry) {
     rates_.on_departure(entry.kind);
   }
   entry.stamp = stamp();
-  pass_time();
+  if (departures_.count_page(tick_pages_)) rates_.tick(capacity_);
 }
 
 }  // namespace farheap

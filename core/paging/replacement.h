@@ -35,7 +35,7 @@ class Replacement {
   void set_capacity(std::uint64_t pages);
   std::uint64_t capacity() const { return capacity_; }
 
-  // A page is on its way in. Call it once, while the entry is as eviction left it.
+  // A page is on its way in. Call it while the entry has the state and stamp that eviction left.
   void note_arrival(Page page, PageEntry& entry, Arrival arrival);
   // Makes the page resident.
   void admit(Page page, PageEntry& entry, Tenure tenure = Tenure::kOrdinary);
@@ -49,10 +49,10 @@ class Replacement {
   // Records that a victim has left.
   void note_departure(Page page, PageEntry& entry);
   // The stamp of a page that leaves now.
-  std::uint32_t stamp() const { return tick_ & PageEntry::kStampMask; }
+  std::uint32_t stamp() const { return departures_.stamp(); }
 
   // For a far page: how many pages have been evicted since it was.
-  std::uint64_t distance_of(const PageEntry& entry) const { return ticks_since(entry) * tick_pages_; }
+  std::uint64_t distance_of(const PageEntry& entry) const { return ticks_away(entry) * tick_pages_; }
   // Tile::heat around a page that is not empty.
   float heat_at(Page page) { return current_tile(page).heat(); }
   // The faults that a victim is expected to cause for each turnover that it is away.
@@ -67,24 +67,28 @@ class Replacement {
   std::uint64_t bytes() const { return tiles_.capacity() * sizeof(Page) + cold_.bytes() + stuck_.bytes(); }
 
  private:
-  // What a page must be to leave.
-  struct Terms {
-    float rate = 0;
-    bool spares_young = true;
+  struct PageClock {
+    // True if that ended a tick.
+    bool count_page(std::uint64_t tick_pages) {
+      pages = pages + 1 < tick_pages ? pages + 1 : 0;
+      tick += pages == 0 ? 1 : 0;
+      return pages == 0;
+    }
+    std::uint32_t stamp() const { return tick & PageEntry::kStampMask; }
+    std::uint32_t since(const PageEntry& entry) const { return (tick - entry.stamp) & PageEntry::kStampMask; }
+
+    std::uint64_t pages = 0;
+    std::uint32_t tick = 0;
   };
 
-  std::uint32_t ticks_since(const PageEntry& entry) const {
-    return (tick_ - entry.stamp) & PageEntry::kStampMask;
-  }
   std::uint32_t ticks_away(const PageEntry& entry) const {
-    return entry.state == PageState::kLeaving ? 0 : ticks_since(entry);
+    return entry.state == PageState::kLeaving ? 0 : departures_.since(entry);
   }
   Tile& current_tile(Page page);
-  void pass_time();
   void end_absence(Page page, const PageEntry& entry, double cost);
   ReturnRates::Kind kind_of(const PageEntry& entry, unsigned warmth) const;
   bool is_young(const PageEntry& entry) const;
-  Terms terms_after(std::uint64_t passed_over) const;
+  float rate_accepted_after(float rounds) const;
   Page find_victim();
   bool may_follow(Page page);
   PageRange withdraw_all(PageRange pages);
@@ -99,10 +103,9 @@ class Replacement {
   Page hand_ = 0;  // Where the search goes on. At the start of a tile, it draws another.
   std::uint64_t capacity_ = 0;
   std::uint64_t arrivals_ = 0;
-  std::uint64_t most_evictable_ = 0;
   std::uint64_t tick_pages_ = 1;
-  std::uint64_t pages_into_tick_ = 0;
-  std::uint32_t tick_ = 0;
+  PageClock admissions_;  // Ages resident pages.
+  PageClock departures_;  // Times absences.
   std::uint32_t grace_ticks_ = 1;
 };
 

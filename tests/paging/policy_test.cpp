@@ -114,3 +114,14 @@ Test(policy, pauses_are_given_up_while_they_interrupt_other_threads_and_tried_ag
   cr_assert_lt(bursts_in_1000(std::chrono::microseconds{4}), 100);
   cr_assert_gt(bursts_in_1000(std::chrono::microseconds{1}), 950);
 }
+
+Test(policy, nothing_waits_for_a_pause_when_none_comes_or_eviction_has_stopped) {
+  PauseGauge scattered;
+  for (int haul = 0; haul < 1000; ++haul) scattered.on_haul({.runs = 1, .pages = 1});
+  cr_assert(scattered.waits_for_pause());
+  PauseGauge hinted = scattered;
+  hinted.on_no_pause();
+  cr_assert_not(hinted.waits_for_pause());
+  scattered.on_arrivals(10'000);
+  cr_assert_not(scattered.waits_for_pause());
+}

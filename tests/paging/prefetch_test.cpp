@@ -58,14 +58,14 @@ struct NeighbourReader {
   }
   // Touches these offsets in each of many objects, and counts only the later half.
   void read_objects(std::initializer_list<int> offsets) {
-    for (int object = 0; object < 2 * kObjects; ++object) {
+    for (std::uint64_t object = 0; object < 2 * kObjects; ++object) {
       if (object == kObjects) faults = brought = 0;
       const Page first = kBase + ++objects * 7919 % 65521 * 512;
       for (const int offset : offsets) touch(first + offset);
     }
   }
 
-  static constexpr int kObjects = 2000;
+  static constexpr std::uint64_t kObjects = 2000;
   testing::Cache cache{1 << 14};
   Neighbours neighbours{cache.table, cache.replacement};
   std::uint64_t objects = 0;

@@ -132,6 +132,27 @@ Test(replacement, there_is_a_victim_even_when_every_page_is_new) {
   cr_assert(cache.replacement.next_victims(16).empty());
 }
 
+Test(replacement, runs_stay_long_after_memory_is_freed_and_filled_again) {
+  Cache cache{kCapacity};
+  cache.touch({0, kCapacity}, Arrival::kFresh);
+  cache.table.for_each(kAllPages, [&](Page page, PageEntry& entry) {
+    cache.replacement.withdraw(page, entry);
+    entry = PageEntry();
+  });
+  cache.touch({0, kCapacity + 1000}, Arrival::kFresh);
+  cr_assert_gt(cache.evictions / cache.runs, Cache::kLongestRun * 3 / 4);
+}
+
+Test(replacement, runs_stay_long_when_the_limit_falls_below_what_is_young) {
+  Cache cache{16 * kCapacity};
+  cache.touch({0, 16 * kCapacity}, Arrival::kFresh);
+  cache.replacement.set_capacity(100);
+  while (cache.replacement.evictable() > 10'000) cache.evict();
+  cache.evictions = cache.runs = 0;
+  while (cache.replacement.evictable() > 100) cache.evict();
+  cr_assert_gt(cache.evictions / cache.runs, Cache::kLongestRun / 2);
+}
+
 Test(replacement, stuck_pages_are_tried_in_turn) {
   Cache cache{kCapacity};
   cache.touch({0, 300}, Arrival::kFresh);
