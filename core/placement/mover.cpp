@@ -230,8 +230,7 @@ void Mover::check_hope(const Job& job, Instant now) const {
 
 void Mover::on_finished(const Piece& piece, PieceResult outcome) {
   Job& job = jobs_[piece.cookie];
-  demands_blocked_ = false;
-  bulk_blocked_ = false;
+  on_room();
   if (outcome != PieceResult::kDone) job.failed = true;
   if (piece.opcode == Opcode::kRead && outcome != PieceResult::kCutOff) verify(job, piece, outcome);
   if (--job.pieces == 0 && !job.queued) end_round(job);
@@ -299,8 +298,7 @@ void Mover::retry_parked() {
     job.cursor = 0;
     demands_.push_back(job);
   }
-  demands_blocked_ = false;
-  bulk_blocked_ = false;
+  on_room();
 }
 
 Instant Mover::parked_deadline() const {

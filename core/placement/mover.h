@@ -27,6 +27,8 @@ class Mover final : public PieceOwner {
   bool has_demands_to_start() const { return !demands_.empty() && !demands_blocked_; }
   bool has_bulk_to_start() const { return !(prefetches_.empty() && writes_.empty()) && !bulk_blocked_; }
 
+  // A link may have room again, whoever the pieces that filled it belonged to.
+  void on_room() { demands_blocked_ = bulk_blocked_ = false; }
   // Gives the demand reads that found no copy in reach another go.
   void retry_parked();
   Instant parked_deadline() const;

@@ -115,6 +115,7 @@ void Store::drive_links(bool idle_too) {
 bool Store::drive(NodeView& node) {
   node.link.post(now_);
   const bool progress = node.link.reap(now_) > 0;
+  if (progress) mover_.on_room();
   if (node.link.channel()->broken()) {
     cut_off(node, "the connection broke");
   } else if (now_ >= stall_time(node)) {

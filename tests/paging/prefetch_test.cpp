@@ -41,7 +41,7 @@ struct Reader {
   PageTable table;
   Streams streams{table};
   std::uint64_t brought = 0;
-  int faults = 0;
+  std::uint64_t faults = 0;
   bool sequential = false;
 };
 
@@ -79,7 +79,7 @@ Test(prefetch, any_steady_stride_is_followed) {
   for (const int stride : {1, -1, 2, 5, -7, 300}) {
     Reader reader;
     for (int i = 0; i < kTouches; ++i) reader.touch(kBase + i * stride);
-    cr_assert_lt(reader.faults, 40, "stride %d: %d faults", stride, reader.faults);
+    cr_assert_lt(reader.faults, 40, "stride %d: %lu faults", stride, reader.faults);
     cr_assert_leq(reader.brought, kTouches + 2 * Streams::kMaxWindowPages);
   }
 }
@@ -91,7 +91,7 @@ Test(prefetch, interleaved_streams_are_each_followed) {
       reader.touch(kBase + stream * 1'000'000 + (stream % 2 == 0 ? i : -3 * i));
     }
   }
-  cr_assert_lt(reader.faults, 12 * kTouches / 50, "%d faults", reader.faults);
+  cr_assert_lt(reader.faults, 12 * kTouches / 50, "%lu faults", reader.faults);
 }
 
 Test(prefetch, a_stream_survives_random_faults_between_its_own) {
@@ -153,18 +153,18 @@ Test(prefetch, a_stream_starts_again_where_its_pages_are_gone) {
   for (int i = kTouches; i < 2 * kTouches; ++i) reader.table.at(kBase + i).state = PageState::kFar;
   reader.faults = 0;
   for (int i = kTouches; i < 2 * kTouches; ++i) reader.touch(kBase + i);
-  cr_assert_lt(reader.faults, 40, "%d faults", reader.faults);
+  cr_assert_lt(reader.faults, 40, "%lu faults", reader.faults);
 }
 
 Test(prefetch, a_stream_is_found_across_pages_that_are_present) {
   Reader reader;
   Random random{6};
-  int absent = 0;
+  std::uint64_t absent = 0;
   for (int i = 0; i < kTouches; ++i, ++absent) {
     for (std::uint64_t present = 10 + random.below(20); present > 0; --present) reader.bring(kBase + i++);
   }
   for (int i = 0; i < kTouches; ++i) reader.touch(kBase + i);
-  cr_assert_lt(reader.faults, absent / 10, "%d faults of %d", reader.faults, absent);
+  cr_assert_lt(reader.faults, absent / 10, "%lu faults of %lu", reader.faults, absent);
 }
 
 Test(prefetch, neighbours_come_only_while_they_are_wanted) {

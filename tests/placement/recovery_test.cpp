@@ -143,6 +143,22 @@ Test(copies, a_bad_one_is_mended) {
   rig.read(pages);
 }
 
+Test(copies, a_write_goes_on_after_a_mend_has_filled_its_lane) {
+  std::vector<ModelNode> nodes = plain_nodes(2);
+  for (ModelNode& node : nodes) {
+    node.limits.max_in_flight = 1;
+    node.latency = std::chrono::microseconds{50};
+  }
+  Rig rig(nodes, {.redundancy = 2});
+  const std::vector<StoredPage> pages = rig.write(1);
+  corrupt_everything(rig.cluster[0]);
+  for (int read = 0; read < 100 && rig.counters.checksum_failures.get() == 0; ++read) rig.read(pages);
+  cr_assert_eq(rig.counters.checksum_failures.get(), 1);
+  const Instant began = rig.now();
+  rig.read(rig.write(1));
+  cr_assert(rig.now() - began < milliseconds{1});
+}
+
 Test(copies, are_rebuilt_after_each_loss) {
   Rig rig(plain_nodes(5), {.redundancy = 3});
   std::vector<StoredPage> pages = rig.write(kPages);
