@@ -19,7 +19,7 @@ constexpr float kHeatOfNeighbour = 0.3;
 
 // Ending a tick costs a few microseconds.
 constexpr std::uint64_t kMinTickPages = 8;
-// A new page is spared while this share of the capacity is evicted, so that it can be used first.
+// A new page is spared while this share of the capacity arrives, so that it can be used first.
 constexpr std::uint64_t kGraceDivisor = 50;
 constexpr std::uint64_t kMinGracePages = 512;
 // Each run costs a TLB shootdown, so a page may be this much dearer if it makes a run longer.
