@@ -2,14 +2,14 @@ transport_sources = []
 subdir('os')
 subdir('security')
 subdir('wire')
-subdir('shm')
-subdir('tcp')
-subdir('rdma')
-subdir('node')
-subdir('session')
+subdir('channels/shm')
+subdir('channels/tcp')
+subdir('channels/rdma')
+subdir('server')
+subdir('client/session')
 subdir('host')
 subdir('pool')
-subdir('remote')
+subdir('client')
 
 transport_lib = static_library(
   'farheap-transport', transport_sources,

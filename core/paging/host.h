@@ -7,7 +7,7 @@
 #include <span>
 
 #include "core/base/units.h"
-#include "core/paging/page.h"
+#include "core/paging/table/page.h"
 
 namespace farheap {
 

@@ -1,4 +1,4 @@
 core_sources += files(
-  'evictor.cpp', 'fetcher.cpp', 'neighbours.cpp', 'page_table.cpp', 'pager.cpp', 'pager_mappings.cpp',
-  'prefetcher.cpp', 'region_map.cpp', 'replacement.cpp', 'return_rates.cpp', 'streams.cpp',
+  'evict/evictor.cpp', 'fetch/fetcher.cpp', 'fetch/neighbours.cpp', 'table/page_table.cpp', 'pager.cpp', 'pager_mappings.cpp',
+  'fetch/prefetcher.cpp', 'table/range_map.cpp', 'evict/replacement.cpp', 'evict/return_rates.cpp', 'fetch/streams.cpp',
 )

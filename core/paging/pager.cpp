@@ -64,9 +64,9 @@ bool Pager::may_pass_limit() {
 
 void Pager::on_fault(Page page) {
   if (std::ranges::find(waiters_, page, &Waiter::page) != waiters_.end()) return;
-  const std::optional<Region> region = state_.regions.find(page);
+  const std::optional<ManagedRange> managed = state_.ranges.find(page);
   const PageState state = state_.table.state_of(page);
-  if (!region || state == PageState::kResident) {
+  if (!managed || state == PageState::kResident) {
     // Nearly always an outdated report. Otherwise the page was dropped behind our back, and is zero.
     return state_.memory.install(PageRange::single(page), nullptr);
   }
@@ -75,7 +75,7 @@ void Pager::on_fault(Page page) {
   if (state == PageState::kFar) state_.counters->major_faults.add();
   const Instant now = state_.clock.now();
   const bool unrequested = state == PageState::kFar || state == PageState::kEmpty;
-  const bool in_stream = unrequested && !paused_ && prefetcher_.on_fault(page, *region);
+  const bool in_stream = unrequested && !paused_ && prefetcher_.on_fault(page, *managed);
   waiters_.push_back({.page = page, .since = now, .in_stream = in_stream});
 }
 
@@ -200,7 +200,7 @@ bool Pager::make_room() {
   evictor_.send(now_);
   const bool sent = had_unsent && !evictor_.awaits_slots();
 
-  pages_to_force_out_ = std::min(pages_to_force_out_, state_.replacement.size_of(Tenure::kCold));
+  pages_to_force_out_ = std::min(pages_to_force_out_, state_.replacement.size_of(Residency::kCold));
   const bool can_wait = state_.pauses.waits_for_pause() && free_pages() > 0 && !prefetcher_.has_requests();
   if (((shortfall() <= 0 || can_wait) && pages_to_force_out_ == 0) || !may_evict()) return sent;
   if (state_.pauses.waits_for_pause()) state_.pauses.on_no_pause();
@@ -211,7 +211,7 @@ bool Pager::make_room() {
   const bool forced = pages_to_force_out_ > 0;
   const bool found = evictor_.evict(max_pages, forced ? max_pages : eviction_runs_.size()).runs > 0;
   eviction_runs_.adapt(shortfall() > static_cast<std::int64_t>(headroom_pages_ / 2), true);
-  if (forced && state_.replacement.size_of(Tenure::kCold) == 0) evictor_.close_tray();
+  if (forced && state_.replacement.size_of(Residency::kCold) == 0) evictor_.close_tray();
   evictor_.send(now_);
   return sent || found;
 }

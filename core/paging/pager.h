@@ -8,11 +8,11 @@
 #include <cstdint>
 #include <vector>
 
-#include "core/paging/batch_sizer.h"
-#include "core/paging/evictor.h"
-#include "core/paging/fetcher.h"
+#include "core/paging/evict/evictor.h"
+#include "core/paging/fetch/fetcher.h"
+#include "core/paging/fetch/prefetcher.h"
 #include "core/paging/paging_state.h"
-#include "core/paging/prefetcher.h"
+#include "core/paging/policy/batch_sizer.h"
 
 namespace farheap {
 
@@ -52,11 +52,11 @@ class Pager {
 
   // The address space, which must be settled where it changes. The caller changes the real mapping
   // between the same two steps.
-  void map(Region region);
+  void map(ManagedRange managed);
   void unmap(PageRange range);
   // The pages of `range` are now absent, and zero.
   void discard(PageRange range);
-  // The pages of `from` are now at `to`, where a region of their own traits replaces what was there.
+  // The pages of `from` are now at `to`, where a range of their own traits replaces what was there.
   // `from` stays managed, and empty. The two do not overlap.
   void move(PageRange from, Page to);
   void change_traits(PageRange range, Traits set, Traits clear);

@@ -6,14 +6,14 @@
 
 namespace farheap {
 
-void Pager::map(Region region) {
-  unmap(region.pages);
-  state_.regions.add(region);
+void Pager::map(ManagedRange managed) {
+  unmap(managed.pages);
+  state_.ranges.add(managed);
 }
 
 void Pager::unmap(PageRange range) {
   discard(range);
-  state_.regions.remove(range);
+  state_.ranges.remove(range);
   // A thread that waits here must try again, and meet whatever is there now.
   std::erase_if(waiters_, [&](const Waiter& waiter) {
     if (range.contains(waiter.page)) state_.memory.wake(waiter.page);
@@ -37,27 +37,27 @@ void Pager::discard(PageRange range) {
 void Pager::move(PageRange from, Page to) {
   const auto moved = [&](Page page) { return page - from.begin + to; };
   unmap({to, moved(from.end)});
-  state_.regions.copy(from, to);
+  state_.ranges.copy(from, to);
   state_.table.for_each(from, [&](Page page, PageEntry& old_entry) {
     CHECK(old_entry.state != PageState::kArriving);
     state_.replacement.withdraw(page, old_entry);
     PageEntry& entry = state_.table.at(moved(page));
     entry = std::exchange(old_entry, PageEntry());
     if (entry.state == PageState::kLeaving) evictor_.relabel(entry, moved(page));
-    if (entry.state == PageState::kResident) state_.replacement.admit(moved(page), entry, entry.tenure);
+    if (entry.state == PageState::kResident) state_.replacement.admit(moved(page), entry, entry.residency);
   });
   state_.table.prune(from);
 }
 
 void Pager::change_traits(PageRange range, Traits set, Traits clear) {
   bool released = false;
-  state_.regions.for_each(range,
-                          [&](Region part) { released |= (part.traits & clear & trait::kKeptLocal) != 0; });
-  state_.regions.change(range, set, clear);
+  state_.ranges.for_each(
+      range, [&](ManagedRange part) { released |= (part.traits & clear & trait::kKeptLocal) != 0; });
+  state_.ranges.change(range, set, clear);
   if (!released) return;
   // Eviction sets aside again those that have another reason to stay.
   state_.table.for_each(range, [this](Page page, PageEntry& entry) {
-    if (entry.state != PageState::kResident || entry.tenure != Tenure::kKept) return;
+    if (entry.state != PageState::kResident || entry.residency != Residency::kKept) return;
     state_.replacement.withdraw(page, entry);
     state_.replacement.admit(page, entry);
   });
@@ -96,11 +96,11 @@ Page Pager::first_absent(PageRange range) const {
 
 void Pager::demote(PageRange range, bool now) {
   state_.table.for_each(range, [this](Page page, PageEntry& entry) {
-    if (entry.state != PageState::kResident || entry.tenure == Tenure::kKept) return;
+    if (entry.state != PageState::kResident || entry.residency == Residency::kKept) return;
     state_.replacement.withdraw(page, entry);
-    state_.replacement.admit(page, entry, Tenure::kCold);
+    state_.replacement.admit(page, entry, Residency::kCold);
   });
-  if (now) pages_to_force_out_ = state_.replacement.size_of(Tenure::kCold);
+  if (now) pages_to_force_out_ = state_.replacement.size_of(Residency::kCold);
 }
 
 void Pager::resume_in_child(PagingCounters& counters) {
@@ -109,9 +109,9 @@ void Pager::resume_in_child(PagingCounters& counters) {
   waiters_.clear();
   prefetcher_.cancel_all();
   paused_ = false;
-  state_.regions.for_each(kAllPages, [this](Region region) {
-    if ((region.traits & trait::kDontFork) != 0) return unmap(region.pages);
-    if ((region.traits & trait::kWipeOnFork) != 0) discard(region.pages);
+  state_.ranges.for_each(kAllPages, [this](ManagedRange managed) {
+    if ((managed.traits & trait::kDontFork) != 0) return unmap(managed.pages);
+    if ((managed.traits & trait::kWipeOnFork) != 0) discard(managed.pages);
   });
   change_traits(kAllPages, 0, trait::kLocked);  // A child inherits no locks.
   set_limit(limit_bytes_);

@@ -2,13 +2,13 @@
 #pragma once
 
 #include "core/base/fingerprint.h"
+#include "core/paging/evict/replacement.h"
 #include "core/paging/host.h"
-#include "core/paging/page_table.h"
-#include "core/paging/pause_gauge.h"
-#include "core/paging/region_map.h"
-#include "core/paging/replacement.h"
-#include "core/placement/page_store.h"
+#include "core/paging/policy/pause_gauge.h"
+#include "core/paging/table/page_table.h"
+#include "core/paging/table/range_map.h"
 #include "core/stats/counters.h"
+#include "core/store/page_store.h"
 
 namespace farheap {
 
@@ -18,7 +18,7 @@ struct PagerParts {
   PageStore& store;
   Crew& crew;
   Clock& clock;
-  RegionMap& regions;
+  RangeMap& ranges;
   const FingerprintKey& key;
   PagingCounters* counters = nullptr;
   // Page-aligned and unpaged: Fetcher::kFrameBytes and Evictor::kFrameBytes long.

@@ -8,7 +8,7 @@
 #include <cerrno>
 #include <cstdint>
 
-#include "core/paging/page.h"
+#include "core/paging/table/page.h"
 
 // Begins the definition of a function that the program sees, which must also be listed in exports.map.
 // In C++ it has another name, so that libc's headers, which rename some functions, have no say in it.

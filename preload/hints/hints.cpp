@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "core/paging/prefetcher.h"
+#include "core/paging/fetch/prefetcher.h"
 #include "preload/guest/own_heap.h"
 #include "preload/guest/raw.h"
 #include "preload/runtime/runtime.h"

@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <span>
 
-#include "core/paging/page.h"
+#include "core/paging/table/page.h"
 #include "transport/os/descriptor.h"
 
 namespace farheap {

@@ -12,7 +12,7 @@
 #include "preload/runtime/configuration.h"
 #include "preload/runtime/fork_door.h"
 #include "preload/runtime/pager_loop.h"
-#include "transport/remote/remote.h"
+#include "transport/client/remote.h"
 
 namespace farheap {
 

@@ -5,7 +5,7 @@
 #include <atomic>
 
 #include "core/paging/host.h"
-#include "core/paging/worker_governor.h"
+#include "core/paging/policy/worker_governor.h"
 #include "preload/guest/mailbox.h"
 #include "preload/guest/own_thread.h"
 

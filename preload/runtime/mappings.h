@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "core/paging/region_map.h"
+#include "core/paging/table/range_map.h"
 
 namespace farheap::mappings {
 

@@ -66,7 +66,7 @@ Status PagerLoop::start(Equipment equipment, std::uint64_t limit_bytes) {
     pager_->set_limit(limit_bytes);
     space_.resume_in_child(&memory_->faults());
   } else {
-    pager_.emplace(PagerParts{*memory_, remote_->store(), crew_, *this, space_.regions(), key_, counters_,
+    pager_.emplace(PagerParts{*memory_, remote_->store(), crew_, *this, space_.ranges(), key_, counters_,
                               frames_.bytes().first(Fetcher::kFrameBytes), trays, &static_probes()},
                    limit_bytes);
     pager_->set_patience(kPatienceForFirstSlab);

@@ -7,14 +7,14 @@
 #include <optional>
 
 #include "core/paging/pager.h"
-#include "core/paging/spin_gauge.h"
+#include "core/paging/policy/spin_gauge.h"
 #include "preload/guest/mailbox.h"
 #include "preload/guest/own_thread.h"
 #include "preload/kernel/process_memory.h"
 #include "preload/runtime/crew_threads.h"
 #include "preload/space/address_space.h"
+#include "transport/client/remote.h"
 #include "transport/os/mapping.h"
-#include "transport/remote/remote.h"
 
 namespace farheap {
 

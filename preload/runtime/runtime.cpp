@@ -96,7 +96,7 @@ void start(const BlockedSignals& blocked) {
 }
 
 void start_if_needed(const BlockedSignals& blocked) {
-  const std::uint64_t bytes = address_space().regions().writable_pages() * kPageBytes;
+  const std::uint64_t bytes = address_space().ranges().writable_pages() * kPageBytes;
   most_pageable_bytes = std::max(most_pageable_bytes, bytes);
   if (configuration == nullptr) {
     if (bytes < kBytesWithoutSettings || environ == nullptr) return;

@@ -18,8 +18,8 @@ void AddressSpace::begin_paging(Pager& pager, const Userfaultfd& faults) {
   faults_ = &faults;
   own_space::keep_reserve();
   watch_again(kAllPages);
-  regions_.for_each(kAllPages, [this](Region region) {
-    if ((region.traits & trait::kWritable) != 0) note_present(region.pages);
+  ranges_.for_each(kAllPages, [this](ManagedRange managed) {
+    if ((managed.traits & trait::kWritable) != 0) note_present(managed.pages);
   });
 }
 
@@ -29,10 +29,10 @@ void AddressSpace::resume_in_child(const Userfaultfd* faults) {
     watch_again(kAllPages);
     return check_far_pages_are_absent(kAllPages, "fork");
   }
-  regions_.for_each(kAllPages, [this](Region region) {
-    if ((region.traits & trait::kDontFork) != 0) forget(region.pages);
+  ranges_.for_each(kAllPages, [this](ManagedRange managed) {
+    if ((managed.traits & trait::kDontFork) != 0) forget(managed.pages);
   });
-  regions_.change(kAllPages, 0, trait::kLocked);
+  ranges_.change(kAllPages, 0, trait::kLocked);
 }
 
 // While the range was not watched, a touch of a far page was given zeros by the kernel. That takes a libc
@@ -42,7 +42,7 @@ void AddressSpace::check_far_pages_are_absent(PageRange range, const char* call)
   Page checked_until = 0;
   pager_->table().for_each(range, [&](Page page, const PageEntry& entry) {
     if (page < checked_until || entry.state != PageState::kFar) return;
-    const PageRange stretch = regions_.find(page)->pages.clipped_to({page, page + kStretchPages});
+    const PageRange stretch = ranges_.find(page)->pages.clipped_to({page, page + kStretchPages});
     checked_until = stretch.end;
     for_each_present(stretch, [&](PageRange run) {
       pager_->table().for_each(run, [call](Page present, const PageEntry& its_entry) {
@@ -75,7 +75,7 @@ long AddressSpace::execute(const Request& request) {
     case Kind::kAdopt:
     case Kind::kAdoptTouched: adopt({pages, request.traits}, request.kind == Kind::kAdoptTouched); break;
     case Kind::kAdoptIfNew:
-      if (!regions_.first_in(pages)) adopt({pages, request.traits}, true);
+      if (!ranges_.first_in(pages)) adopt({pages, request.traits}, true);
       break;
     case Kind::kForget: forget(pages); break;
     case Kind::kUnmap: {
@@ -105,24 +105,24 @@ long AddressSpace::execute(const Request& request) {
   return 0;
 }
 
-void AddressSpace::adopt(Region region, bool touched) {
+void AddressSpace::adopt(ManagedRange managed, bool touched) {
   // Memory that cannot be watched stays ordinary memory.
-  if (region.pages.end > kPageLimit || (pager_ != nullptr && faults_->watch(region.pages) != 0)) {
-    return forget(region.pages);
+  if (managed.pages.end > kPageLimit || (pager_ != nullptr && faults_->watch(managed.pages) != 0)) {
+    return forget(managed.pages);
   }
   if (pager_ != nullptr) own_space::keep_reserve();
-  pager_ != nullptr ? pager_->map(region) : regions_.add(region);
-  managed_filter::mark(region.pages);
-  if (touched && pager_ != nullptr) note_present(region.pages);
+  pager_ != nullptr ? pager_->map(managed) : ranges_.add(managed);
+  managed_filter::mark(managed.pages);
+  if (touched && pager_ != nullptr) note_present(managed.pages);
 }
 
 void AddressSpace::forget(PageRange range) {
-  pager_ != nullptr ? pager_->unmap(range) : regions_.remove(range);
-  managed_filter::unmark(range, regions_);
+  pager_ != nullptr ? pager_->unmap(range) : ranges_.remove(range);
+  managed_filter::unmark(range, ranges_);
 }
 
 void AddressSpace::change_traits(PageRange range, Traits set, Traits clear) {
-  pager_ != nullptr ? pager_->change_traits(range, set, clear) : regions_.change(range, set, clear);
+  pager_ != nullptr ? pager_->change_traits(range, set, clear) : ranges_.change(range, set, clear);
 }
 
 void AddressSpace::note_present(PageRange range) {
@@ -133,9 +133,9 @@ void AddressSpace::note_present(PageRange range) {
 template <typename Visit>
 void AddressSpace::for_each_stretch(PageRange range, Visit visit) {
   PageRange joined;
-  regions_.for_each(range, [&](Region region) {
-    if (!joined.empty() && region.pages.begin != joined.end) visit(std::exchange(joined, {}));
-    joined = {joined.empty() ? region.pages.begin : joined.begin, region.pages.end};
+  ranges_.for_each(range, [&](ManagedRange managed) {
+    if (!joined.empty() && managed.pages.begin != joined.end) visit(std::exchange(joined, {}));
+    joined = {joined.empty() ? managed.pages.begin : joined.begin, managed.pages.end};
   });
   if (!joined.empty()) visit(joined);
 }
@@ -169,22 +169,22 @@ long AddressSpace::remap(const Request& request) {
 }
 
 void AddressSpace::restore_fork_marks(PageRange range) {
-  regions_.for_each(range, [](Region region) {
-    if ((region.traits & trait::kDontFork) == 0) raw::advise(region.pages, MADV_DOFORK);
-    if ((region.traits & trait::kWipeOnFork) == 0) raw::advise(region.pages, MADV_KEEPONFORK);
+  ranges_.for_each(range, [](ManagedRange managed) {
+    if ((managed.traits & trait::kDontFork) == 0) raw::advise(managed.pages, MADV_DOFORK);
+    if ((managed.traits & trait::kWipeOnFork) == 0) raw::advise(managed.pages, MADV_KEEPONFORK);
   });
 }
 
 void AddressSpace::follow_remap(const Request& request, Page to) {
   const PageRange from = request.pages;
   const std::uint64_t kept = std::min(from.size(), request.target.size());
-  const std::optional<Region> last = regions_.find(from.begin + kept - 1);
+  const std::optional<ManagedRange> last = ranges_.find(from.begin + kept - 1);
 
   if (to != from.begin) {
     forget({to, to + kept});
     const PageRange moving{from.begin, from.begin + kept};
-    pager_ != nullptr ? pager_->move(moving, to) : regions_.copy(moving, to);
-    regions_.for_each({to, to + kept}, [](Region region) { managed_filter::mark(region.pages); });
+    pager_ != nullptr ? pager_->move(moving, to) : ranges_.copy(moving, to);
+    ranges_.for_each({to, to + kept}, [](ManagedRange managed) { managed_filter::mark(managed.pages); });
     if ((request.argument & MREMAP_DONTUNMAP) == 0) forget(from);
   } else {
     forget({from.begin + kept, from.end});
@@ -192,7 +192,7 @@ void AddressSpace::follow_remap(const Request& request, Page to) {
   const PageRange growth{to + kept, to + request.target.size()};
   forget(growth);
   if (last && !growth.empty()) {
-    regions_.add({growth, static_cast<Traits>(last->traits & ~(trait::kPinned | trait::kKernelUse))});
+    ranges_.add({growth, static_cast<Traits>(last->traits & ~(trait::kPinned | trait::kKernelUse))});
     managed_filter::mark(growth);
   }
   if (pager_ == nullptr) return;
@@ -208,7 +208,7 @@ long AddressSpace::remap_in_kernel(const Request& request) {
   const auto call = [&](int flags) {
     return raw::call(SYS_mremap, from.address(), from.bytes(), bytes, flags, request.target.address());
   };
-  if (pager_ == nullptr || !regions_.first_in(from)) return call(request.argument);
+  if (pager_ == nullptr || !ranges_.first_in(from)) return call(request.argument);
 
   // The kernel would fill the growth of a locked mapping at once, and so wait for this very thread.
   const bool locked = bytes > from.bytes() && is_locked(from);
@@ -238,9 +238,9 @@ long AddressSpace::advise(PageRange range, int advice) {
   // The kernel stopped somewhere, and repeating the call piece by piece shows where. A lazily freed page
   // could change in a tray or come back from a node, so it is dropped at once.
   bool stopped = false;
-  regions_.for_each(range, [&](Region region) {
-    stopped = stopped || raw::advise(region.pages, advice == MADV_FREE ? MADV_DONTNEED : advice) != 0;
-    if (!stopped) follow_advice(region.pages, advice);
+  ranges_.for_each(range, [&](ManagedRange managed) {
+    stopped = stopped || raw::advise(managed.pages, advice == MADV_FREE ? MADV_DONTNEED : advice) != 0;
+    if (!stopped) follow_advice(managed.pages, advice);
   });
   return result;
 }

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "core/paging/pager.h"
-#include "core/paging/region_map.h"
+#include "core/paging/table/range_map.h"
 #include "preload/kernel/userfaultfd.h"
 #include "preload/space/request.h"
 
@@ -12,7 +12,7 @@ namespace farheap {
 
 class AddressSpace {
  public:
-  RegionMap& regions() { return regions_; }
+  RangeMap& ranges() { return ranges_; }
 
   // Puts all that is listed under the pager.
   void begin_paging(Pager& pager, const Userfaultfd& faults);
@@ -27,7 +27,7 @@ class AddressSpace {
   long execute(const Request& request);
 
  private:
-  void adopt(Region region, bool touched);
+  void adopt(ManagedRange managed, bool touched);
   void forget(PageRange range);
   void change_traits(PageRange range, Traits set, Traits clear);
   void note_present(PageRange range);
@@ -44,7 +44,7 @@ class AddressSpace {
   long advise(PageRange range, int advice);
   void follow_advice(PageRange range, int advice);
 
-  RegionMap regions_;
+  RangeMap ranges_;
   Pager* pager_ = nullptr;
   const Userfaultfd* faults_ = nullptr;
 };

@@ -59,7 +59,7 @@ void mark(PageRange range) {
   });
 }
 
-void unmark(PageRange range, const RegionMap& remaining) {
+void unmark(PageRange range, const RangeMap& remaining) {
   if (range.empty()) return;
   const PageRange first = granule_of(range.begin);
   const PageRange last = granule_of(range.end - 1);

@@ -2,7 +2,7 @@
 // ask; the keeper of the address space updates it.
 #pragma once
 
-#include "core/paging/region_map.h"
+#include "core/paging/table/range_map.h"
 
 namespace farheap::managed_filter {
 
@@ -11,6 +11,6 @@ bool may_overlap(PageRange range);
 
 // After `range` has become managed, or has ceased to be.
 void mark(PageRange range);
-void unmark(PageRange range, const RegionMap& remaining);
+void unmark(PageRange range, const RangeMap& remaining);
 
 }  // namespace farheap::managed_filter

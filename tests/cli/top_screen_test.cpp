@@ -1,4 +1,4 @@
-#include "tools/cli/top_screen.h"
+#include "tools/cli/monitor/top_screen.h"
 
 #include <criterion/criterion.h>
 

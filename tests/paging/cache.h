@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/base/log.h"
-#include "core/paging/replacement.h"
+#include "core/paging/evict/replacement.h"
 
 namespace farheap::testing {
 
@@ -36,9 +36,9 @@ struct Cache {
     }
   }
 
-  void change_tenure(Page page, Tenure tenure) {
+  void change_residency(Page page, Residency residency) {
     replacement.withdraw(page, table.at(page));
-    replacement.admit(page, table.at(page), tenure);
+    replacement.admit(page, table.at(page), residency);
   }
 
   PageTable table;

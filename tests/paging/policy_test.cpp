@@ -1,10 +1,10 @@
 // The rules for batches, workers and spinning.
 #include <criterion/criterion.h>
 
-#include "core/paging/batch_sizer.h"
-#include "core/paging/pause_gauge.h"
-#include "core/paging/spin_gauge.h"
-#include "core/paging/worker_governor.h"
+#include "core/paging/policy/batch_sizer.h"
+#include "core/paging/policy/pause_gauge.h"
+#include "core/paging/policy/spin_gauge.h"
+#include "core/paging/policy/worker_governor.h"
 
 using namespace farheap;
 using namespace std::chrono_literals;

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "core/base/random.h"
-#include "core/paging/neighbours.h"
-#include "core/paging/streams.h"
+#include "core/paging/fetch/neighbours.h"
+#include "core/paging/fetch/streams.h"
 #include "tests/paging/cache.h"
 
 using namespace farheap;

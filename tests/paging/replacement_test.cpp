@@ -49,9 +49,9 @@ Test(replacement, a_new_working_set_that_fits_replaces_the_old) {
 Test(replacement, pages_that_the_program_is_done_with_go_first) {
   Cache cache{kCapacity};
   cache.touch({0, 100}, Arrival::kDemand);
-  cache.change_tenure(70, Tenure::kCold);
+  cache.change_residency(70, Residency::kCold);
   cr_assert(cache.replacement.next_victims(16) == PageRange::single(70));
-  cr_assert_eq(cache.replacement.size_of(Tenure::kCold), 0);
+  cr_assert_eq(cache.replacement.size_of(Residency::kCold), 0);
 }
 
 Test(replacement, freeing_and_touching_again_does_not_grow_the_tables) {
@@ -117,7 +117,7 @@ Test(replacement, what_a_hint_brings_does_not_push_itself_out) {
     const PageRange wanted{kElsewhere * (round + 1), kElsewhere * (round + 1) + kCapacity * 2 / 5};
     cache.touch(wanted, Arrival::kFresh);
     for (Page page = wanted.begin; page < wanted.end; ++page) {
-      if (cache.table.state_of(page) == PageState::kResident) cache.change_tenure(page, Tenure::kCold);
+      if (cache.table.state_of(page) == PageState::kResident) cache.change_residency(page, Residency::kCold);
     }
     cache.touch({0, 3 * kCapacity}, Arrival::kStream);
     cr_assert_eq(cache.touch(wanted, Arrival::kHinted), wanted.size());
@@ -156,12 +156,12 @@ Test(replacement, runs_stay_long_when_the_limit_falls_below_what_is_young) {
 Test(replacement, stuck_pages_are_tried_in_turn) {
   Cache cache{kCapacity};
   cache.touch({0, 300}, Arrival::kFresh);
-  for (const Page page : {5, 62, 63, 64, 65, 200}) cache.change_tenure(page, Tenure::kStuck);
+  for (const Page page : {5, 62, 63, 64, 65, 200}) cache.change_residency(page, Residency::kStuck);
   for (const PageRange expected : {PageRange{5, 6}, {62, 65}, {65, 66}, {200, 201}, {5, 6}}) {
     const PageRange tried = cache.replacement.next_stuck(3);
     cr_assert(tried == expected, "%lu to %lu", tried.begin, tried.end);
     for (Page page = tried.begin; page < tried.end; ++page) {
-      cache.replacement.admit(page, cache.table.at(page), Tenure::kStuck);
+      cache.replacement.admit(page, cache.table.at(page), Residency::kStuck);
     }
   }
 }

@@ -1,12 +1,12 @@
-// The page table, the region map and the fingerprint.
+// The page table, the range map and the fingerprint.
 #include <criterion/criterion.h>
 
 #include <vector>
 
 #include "core/base/fingerprint.h"
 #include "core/base/random.h"
-#include "core/paging/page_table.h"
-#include "core/paging/region_map.h"
+#include "core/paging/table/page_table.h"
+#include "core/paging/table/range_map.h"
 
 using namespace farheap;
 
@@ -35,16 +35,16 @@ Test(tables, a_walk_finds_scattered_pages_in_order) {
 Test(tables, regions_agree_with_a_list_of_pages) {
   constexpr int kUnmanaged = -1;
   Random random{1};
-  RegionMap regions;
+  RangeMap ranges;
   std::vector<int> model(200, kUnmanaged);
   for (int step = 0; step < 5000; ++step) {
     const Page begin = random.below(model.size());
     const PageRange range{begin, std::min<Page>(begin + random.below(40), model.size())};
     const auto traits = static_cast<Traits>(random.below(4));
     const std::uint64_t action = random.below(3);
-    if (action == 0) regions.add({range, traits});
-    if (action == 1) regions.remove(range);
-    if (action == 2) regions.change(range, traits, trait::kLocked);
+    if (action == 0) ranges.add({range, traits});
+    if (action == 1) ranges.remove(range);
+    if (action == 2) ranges.change(range, traits, trait::kLocked);
     for (Page page = range.begin; page < range.end; ++page) {
       const int changed = model[page] == kUnmanaged ? kUnmanaged : (model[page] & ~trait::kLocked) | traits;
       model[page] = std::array<int, 3>{traits, kUnmanaged, changed}[action];
@@ -53,12 +53,12 @@ Test(tables, regions_agree_with_a_list_of_pages) {
     std::size_t writable = 0;
     bool agrees = true;
     for (Page page = 0; page < model.size(); ++page) {
-      const std::optional<Region> region = regions.find(page);
-      agrees &= (region ? region->traits : kUnmanaged) == model[page];
-      runs += region && (page == 0 || model[page - 1] != model[page]) ? 1 : 0;
-      writable += region && (region->traits & trait::kWritable) != 0 ? 1 : 0;
+      const std::optional<ManagedRange> managed = ranges.find(page);
+      agrees &= (managed ? managed->traits : kUnmanaged) == model[page];
+      runs += managed && (page == 0 || model[page - 1] != model[page]) ? 1 : 0;
+      writable += managed && (managed->traits & trait::kWritable) != 0 ? 1 : 0;
     }
-    cr_assert(agrees && regions.count() == runs && regions.writable_pages() == writable, "step %d", step);
+    cr_assert(agrees && ranges.count() == runs && ranges.writable_pages() == writable, "step %d", step);
   }
 }
 

@@ -2,7 +2,7 @@
 model_dep = declare_dependency(
   link_with: static_library(
     'model', 'cluster.cpp', 'model.cpp', 'model_memory.cpp', 'model_node.cpp', 'program.cpp', 'simulation.cpp',
-    'weather.cpp',
+    'fault_injector.cpp',
     cpp_args: '-ftree-vectorize', dependencies: core_dep,
   ),
   dependencies: core_dep,

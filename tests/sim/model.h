@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/base/fingerprint.h"
-#include "core/placement/staged_channel.h"
+#include "core/store/transfer/staged_channel.h"
 
 namespace farheap::sim {
 

@@ -6,7 +6,7 @@
 
 #include "core/base/random.h"
 #include "core/paging/host.h"
-#include "core/paging/region_map.h"
+#include "core/paging/table/range_map.h"
 #include "tests/sim/model.h"
 
 namespace farheap::sim {

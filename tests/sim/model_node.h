@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "core/base/random.h"
-#include "core/placement/node_control.h"
+#include "core/store/nodes/node_control.h"
 #include "tests/sim/model.h"
 
 namespace farheap::sim {

@@ -157,7 +157,7 @@ void Simulation::let_parents_write() {
 
 void Simulation::end_relative(std::size_t index) {
   const Kin& kin = kin_[index];
-  if (!weather_.has_destroyed()) {
+  if (!injector_.has_destroyed()) {
     require(std::ranges::includes(cluster_.contents(kin.relative), kin.pages),
             "a page of the other side of a fork was overwritten");
   }

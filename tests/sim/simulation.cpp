@@ -37,8 +37,8 @@ Simulation::Simulation(std::uint64_t seed, const Plant& plant)
     : plant_(plant),
       random_(seed),
       cluster_(random_.next(), seed % 5 == 0),
-      weather_(static_cast<Climate>(seed % kClimates), random_.next(), cluster_),
-      store_(weather_.store_options(), cluster_, counters_->remote),
+      injector_(static_cast<Scenario>(seed % kScenarios), random_.next(), cluster_),
+      store_(injector_.store_options(), cluster_, counters_->remote),
       planted_store_(plant.store ? plant.store(store_) : nullptr),
       limit_pages_(kMinLimitPages + random_.below(kMinLimitPages / 2)),
       pager_limit_bytes_((limit_pages_ + plant.extra_limit_pages) * kPageBytes),
@@ -48,7 +48,7 @@ Simulation::Simulation(std::uint64_t seed, const Plant& plant)
               .store = planted_store_ != nullptr ? *planted_store_ : store_,
               .crew = crew_,
               .clock = *this,
-              .regions = regions_,
+              .ranges = ranges_,
               .key = fingerprint_key(),
               .counters = &counters_->paging,
               .fetch_frames = frames(true),
@@ -67,7 +67,7 @@ void Simulation::run(Tally& tally) {
   } catch (const Death& death) {
     const std::string message = death.what();
     const bool names_node = message.find("model://") != std::string::npos;
-    if (!weather_.may_lose_pages() || message.find("a far page is lost") == std::string::npos ||
+    if (!injector_.may_lose_pages() || message.find("a far page is lost") == std::string::npos ||
         !names_node) {
       throw Violation("the process ended: " + message);
     }
@@ -91,7 +91,7 @@ void Simulation::live(Tally& tally) {
     wait_until(
         [&] { return std::ranges::count_if(threads_, [&](Thread& at) { return run_thread(at); }) > 0; });
     if (random_.below(kAccessesPerAction) < accesses_ - before) act(tally);
-    if (random_.below(kAccessesPerStrike) < accesses_ - before) weather_.strike(counters_->remote);
+    if (random_.below(kAccessesPerStrike) < accesses_ - before) injector_.strike(counters_->remote);
     tick(false);
   }
   tally.spills += counters_->remote.spilled_bytes.get() > 0 ? 1 : 0;
@@ -186,7 +186,7 @@ void Simulation::check_limit() {
   std::uint64_t present = memory_->present_pages();
   const bool warned = std::ranges::any_of(
       messages_, [](const std::string& line) { return line.find("no room") != std::string::npos; });
-  if (warned && !weather_.may_warn()) throw Violation("a needless warning: " + messages_.back());
+  if (warned && !injector_.may_warn()) throw Violation("a needless warning: " + messages_.back());
   if (store_.room() == Room::kNone) out_of_room_since_ = std::min(out_of_room_since_, now());
   const bool out_of_room = out_of_room_since_ != kNever;
   require(!out_of_room || warned || now() - out_of_room_since_ < kMaxWarningDelay,
@@ -213,11 +213,11 @@ void Simulation::read_everything() {
 
 // Once the weather clears: copies are rebuilt, a drain ends, freed memory goes back, and the pager rests.
 void Simulation::wind_down(Tally& tally) {
-  weather_.clear();
+  injector_.clear();
   while (!kin_.empty()) end_relative(0);
-  if (!weather_.may_lack_room()) {
+  if (!injector_.may_lack_room()) {
     wait_until([&] { return counters_->remote.degraded_bytes.get() == 0; });
-    if (const std::optional<std::size_t> node = weather_.draining()) {
+    if (const std::optional<std::size_t> node = injector_.draining()) {
       wait_until([&] { return cluster_[*node].held.empty(); });
       ++tally.drains;
     }
@@ -227,13 +227,13 @@ void Simulation::wind_down(Tally& tally) {
   wait_until([&] { return pager_.is_idle(); });
   require(counters_->remote.remote_bytes.get() + counters_->remote.spilled_bytes.get() == 0,
           "slots have leaked");
-  if (weather_.may_lack_room()) return;
+  if (injector_.may_lack_room()) return;
   wait_until([&] { return !pager_awake_ && !cluster_.has_requests() && pager_.next_deadline() == kNever; });
   std::uint64_t kept_bytes = 0;
   for (std::size_t node = 0; node < cluster_.size(); ++node) {
     if (!cluster_[node].session_broken) kept_bytes += cluster_[node].used_bytes;
   }
-  const StoreOptions& options = weather_.store_options();
+  const StoreOptions& options = injector_.store_options();
   const std::uint32_t reserve = std::max<std::uint32_t>(options.first_slab_pages, Evictor::kTrayPages / 2);
   require(kept_bytes <= options.redundancy * options.slab_bytes(4 * reserve),
           "empty slabs were not returned");

@@ -7,9 +7,9 @@
 #include <optional>
 
 #include "core/paging/pager.h"
-#include "core/placement/store.h"
+#include "core/store/store.h"
+#include "tests/sim/fault_injector.h"
 #include "tests/sim/model_memory.h"
-#include "tests/sim/weather.h"
 
 namespace farheap::sim {
 
@@ -93,7 +93,7 @@ class Simulation final : private Clock {
   Random random_;
   const std::vector<std::string>& messages_ = capture_messages();
   Cluster cluster_;
-  Weather weather_;
+  FaultInjector injector_;
   std::unique_ptr<Counters> counters_ = std::make_unique<Counters>();
   Store store_;
   std::unique_ptr<PageStore> planted_store_;
@@ -101,7 +101,7 @@ class Simulation final : private Clock {
   std::uint64_t pager_limit_bytes_;
   std::unique_ptr<ModelMemory> memory_;
   ModelCrew crew_;
-  RegionMap regions_;
+  RangeMap ranges_;
   Pager pager_;
 
   std::vector<Thread> threads_;

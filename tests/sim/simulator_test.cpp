@@ -76,10 +76,10 @@ Test(simulator, keeps_every_promise_while_all_kinds_of_things_happen) {
 }
 
 Test(simulator, one_seed_replays_a_run) {
-  for (std::uint64_t seed = 0; seed < kClimates; ++seed) {
+  for (std::uint64_t seed = 0; seed < kScenarios; ++seed) {
     std::array<Tally, 3> tallies;
     Simulation(seed).run(tallies[0]);
-    Simulation(seed + kClimates).run(tallies[1]);
+    Simulation(seed + kScenarios).run(tallies[1]);
     Simulation(seed).run(tallies[2]);
     cr_assert(tallies[0] == tallies[2]);
     cr_assert(tallies[0] != tallies[1]);

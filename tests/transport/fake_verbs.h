@@ -12,7 +12,7 @@
 #include <string>
 #include <vector>
 
-#include "transport/rdma/verbs.h"
+#include "transport/channels/rdma/verbs.h"
 
 namespace farheap::testing {
 

@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "tests/transport/forked.h"
-#include "transport/rdma/device.h"
+#include "transport/channels/rdma/device.h"
 
 namespace {
 

@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "tests/transport/every_transport.h"
-#include "transport/session/handshake.h"
+#include "transport/client/session/handshake.h"
 #include "transport/wire/lane_frames.h"
 
 namespace farheap::testing {

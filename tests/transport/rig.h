@@ -9,9 +9,9 @@
 
 #include "tests/support/files.h"
 #include "tests/support/process.h"
-#include "transport/node/node.h"
+#include "transport/client/session/session.h"
 #include "transport/os/clock.h"
-#include "transport/session/session.h"
+#include "transport/server/node.h"
 
 namespace farheap::testing {
 

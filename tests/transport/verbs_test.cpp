@@ -5,7 +5,7 @@
 
 #include "tests/transport/every_transport.h"
 #include "tests/transport/fake_verbs.h"
-#include "transport/rdma/queue_pairs.h"
+#include "transport/channels/rdma/queue_pairs.h"
 
 namespace farheap::testing {
 

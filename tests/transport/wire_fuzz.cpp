@@ -2,9 +2,9 @@
 // and a client's. Nothing may crash, and the node must end with nothing lent.
 #include <fuzzer/FuzzedDataProvider.h>
 
-#include "transport/node/server.h"
-#include "transport/session/client_session.h"
-#include "transport/tcp/tcp_channel.h"
+#include "transport/channels/tcp/tcp_channel.h"
+#include "transport/client/session/client_session.h"
+#include "transport/server/server.h"
 
 namespace farheap {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <memory>
 
-#include "transport/session/session.h"
+#include "transport/client/session/session.h"
 
 namespace farheap::bench {
 

@@ -11,8 +11,8 @@
 #include "tools/bench/baseline_policies.h"
 #include "tools/bench/blocking_channel.h"
 #include "tools/bench/setup.h"
-#include "transport/node/node.h"
 #include "transport/os/clock.h"
+#include "transport/server/node.h"
 
 namespace farheap::bench {
 namespace {

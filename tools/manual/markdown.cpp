@@ -2,7 +2,7 @@
 #include "core/settings/text.h"
 #include "core/stats/snapshot.h"
 #include "tools/cli/help.h"
-#include "tools/cli/nodes.h"
+#include "tools/cli/monitor/nodes.h"
 #include "tools/manual/manual.h"
 
 namespace farheap::manual {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "transport/api/task.h"
-#include "transport/session/session.h"
+#include "transport/client/session/session.h"
 
 namespace farheap::api {
 

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "transport/api/farheap.h"
-#include "transport/session/session.h"
+#include "transport/client/session/session.h"
 
 namespace farheap::api {
 

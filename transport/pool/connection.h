@@ -5,8 +5,8 @@
 #include <optional>
 
 #include "core/pool/acceptor_link.h"
+#include "transport/client/session/session.h"
 #include "transport/pool/requests.h"
-#include "transport/session/session.h"
 
 namespace farheap {
 

@@ -7,8 +7,8 @@
 #include <thread>
 
 #include "core/pool/replica.h"
-#include "transport/node/node.h"
 #include "transport/pool/peers.h"
+#include "transport/server/node.h"
 
 namespace farheap {
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "core/pool/change.h"
-#include "transport/node/node.h"
+#include "transport/server/node.h"
 
 namespace farheap {
 

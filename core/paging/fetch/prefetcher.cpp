@@ -1,0 +1,163 @@
+#include "core/paging/fetch/prefetcher.h"
+
+namespace farheap {
+namespace {
+
+// Bounds a step that finds the pages of a long window resident already.
+constexpr std::uint64_t kMaxPagesExamined = 4096;
+constexpr std::uint64_t kStreamMemoryPages = 4096;
+constexpr std::size_t kMaxWindowsSearched = 64;
+
+}  // namespace
+
+// The pages of one batch, which all come for the same reason.
+class Prefetcher::Gathering {
+ public:
+  explicit Gathering(std::size_t capacity) : capacity_(capacity) {}
+
+  bool may_examine() { return count_ < capacity_ && ++examined_ <= kMaxPagesExamined; }
+  bool accepts(Arrival arrival) const { return count_ == 0 || arrival == arrival_; }
+  void add(Page page, Arrival arrival) {
+    pages_[count_++] = page;
+    arrival_ = arrival;
+  }
+  Arrival arrival() const { return arrival_; }
+  // Windows may overlap.
+  std::span<const Page> in_order() {
+    const std::span<Page> pages{pages_.data(), count_};
+    std::ranges::sort(pages);
+    return pages.first(count_ - std::ranges::unique(pages).size());
+  }
+
+ private:
+  std::array<Page, Fetcher::kBatchPages> pages_;
+  std::size_t capacity_;
+  std::size_t count_ = 0;
+  std::uint64_t examined_ = 0;
+  Arrival arrival_ = Arrival::kFresh;
+};
+
+bool Prefetcher::on_fault(Page page, const ManagedRange& managed) {
+  const bool far = state_.table.state_of(page) == PageState::kFar;
+  if (far && (managed.traits & trait::kRandom) != 0) return false;
+  const Streams::Verdict verdict =
+      streams_.on_fault(page, {.sequential = (managed.traits & trait::kSequential) != 0,
+                               .requested = find_pending(page) != windows_.end()});
+  const auto neighbour_hits = static_cast<std::uint64_t>(likely_hits_);
+  likely_hits_ -= static_cast<float>(neighbour_hits);
+  credit_hits(neighbour_hits +
+              verdict.pages_reached * stream_far_pages_ / std::max<std::uint64_t>(stream_pages_, 1));
+  if (verdict.window) push({.window = *verdict.window});
+  if (verdict.in_stream) expedite(page);
+  consider_neighbours(page, verdict.in_stream);
+  return verdict.in_stream;
+}
+
+void Prefetcher::credit_hits(std::uint64_t pages) {
+  PagingCounters& counters = *state_.counters;
+  counters.prefetch_hits.add(std::min(pages, counters.pages_prefetched.get() - counters.prefetch_hits.get()));
+}
+
+void Prefetcher::note_stream_page(bool far) {
+  stream_far_pages_ += far ? 1 : 0;
+  if (++stream_pages_ < kStreamMemoryPages) return;
+  stream_pages_ /= 2;
+  stream_far_pages_ /= 2;
+}
+
+std::deque<Prefetcher::Pending>::iterator Prefetcher::find_pending(Page page) {
+  const auto end =
+      windows_.begin() + static_cast<std::ptrdiff_t>(std::min(windows_.size(), kMaxWindowsSearched));
+  const auto found = std::find_if(windows_.begin(), end, [page](const Pending& pending) {
+    const std::uint64_t position = pending.window.position_of(page);
+    return pending.arrival == Arrival::kStream && position >= pending.position &&
+           position < pending.window.count;
+  });
+  return found != end ? found : windows_.end();
+}
+
+// The program has caught up with the window that holds this page, so that one goes first.
+void Prefetcher::expedite(Page page) {
+  const auto found = find_pending(page);
+  if (found == windows_.end()) return;
+  found->position = found->window.position_of(page);
+  if (found->position >= found->window.marker_from) found->window.marker_from = Window::kNoMarker;
+  std::rotate(windows_.begin(), found, found + 1);
+  awaited_ = true;
+}
+
+void Prefetcher::consider_neighbours(Page page, bool in_stream) {
+  const Arrival arrival =
+      state_.table.state_of(page) == PageState::kFar ? Arrival::kNeighbour : Arrival::kFresh;
+  const auto bring = [&](Neighbours::Reach reach, std::int64_t direction) {
+    if (reach.pages == 0) return;
+    const Window window{
+        .first = page + static_cast<Page>(direction), .stride = direction, .count = reach.pages};
+    push({.window = window, .arrival = arrival, .likelihood = reach.likelihood});
+  };
+  const Neighbours::Verdict verdict = neighbours_.on_fault(page, in_stream);
+  bring(verdict.above, 1);
+  bring(verdict.below, -1);
+}
+
+void Prefetcher::request(PageRange range) {
+  state_.ranges.for_each(range, [this](ManagedRange part) {
+    push({.window = {.first = part.pages.begin, .count = part.pages.size()}, .arrival = Arrival::kHinted});
+  });
+}
+
+void Prefetcher::push(const Pending& pending) {
+  if (windows_.size() == kMaxWindows) pop();
+  windows_.push_back(pending);
+  if (pending.arrival == Arrival::kHinted) ++requests_;
+}
+
+void Prefetcher::pop() {
+  if (windows_.front().arrival == Arrival::kHinted) --requests_;
+  windows_.pop_front();
+}
+
+void Prefetcher::advance(bool thread_waiting) {
+  Gathering batch{sizer_.size()};
+  while (!windows_.empty() && gather(windows_.front(), batch)) pop();
+  if (const std::span<const Page> pages = batch.in_order(); !pages.empty())
+    fetcher_.bring(pages, batch.arrival());
+  sizer_.adapt(has_work(), thread_waiting);
+}
+
+std::optional<Arrival> Prefetcher::arrival_for(const Pending& pending, Page page) const {
+  const PageState state = state_.table.state_of(page);
+  if (state != PageState::kFar && state != PageState::kEmpty) return std::nullopt;
+  const Arrival arrival = state == PageState::kEmpty ? Arrival::kFresh : pending.arrival;
+  if (pending.arrival == Arrival::kStream) return arrival;
+  if ((state == PageState::kEmpty) != (pending.arrival == Arrival::kFresh)) return std::nullopt;
+  if (pending.arrival != Arrival::kHinted && neighbours_.is_witness(page)) return std::nullopt;
+  return arrival;
+}
+
+bool Prefetcher::gather(Pending& pending, Gathering& batch) {
+  Window& window = pending.window;
+  PageRange known;
+  for (; pending.position < window.count; ++pending.position) {
+    if (!batch.may_examine()) return false;
+    const Page page = window.at(pending.position);
+    if (!known.contains(page)) {
+      const std::optional<ManagedRange> managed = state_.ranges.find(page);
+      if (!managed) return true;
+      known = managed->pages;
+    }
+    const std::optional<Arrival> arrival = arrival_for(pending, page);
+    if (pending.arrival == Arrival::kStream) note_stream_page(arrival == Arrival::kStream);
+    if (!arrival) continue;
+    if (pending.position >= window.marker_from) {
+      window.marker_from = Window::kNoMarker;
+      continue;
+    }
+    if (!batch.accepts(*arrival)) return false;
+    batch.add(page, *arrival);
+    if (arrival == Arrival::kNeighbour) likely_hits_ += pending.likelihood;
+  }
+  return true;
+}
+
+}  // namespace farheap

@@ -1,0 +1,80 @@
+// Turns faults and hints into windows of pages to bring in ahead of need, and works through them a batch
+// at a time. For the pager's thread.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <utility>
+
+#include "core/paging/fetch/fetcher.h"
+#include "core/paging/fetch/neighbours.h"
+#include "core/paging/fetch/streams.h"
+#include "core/paging/paging_state.h"
+#include "core/paging/policy/batch_sizer.h"
+
+namespace farheap {
+
+class Prefetcher {
+ public:
+  // Past this many, the oldest is forgotten.
+  static constexpr std::size_t kMaxWindows = 4096;
+
+  Prefetcher(PagingState& state, Fetcher& fetcher) : state_(state), fetcher_(fetcher) {}
+
+  void set_allowance(std::uint64_t pages) { streams_.set_allowance(pages); }
+
+  // For a fault on an empty or far page of `range`. True if it is part of a stream.
+  bool on_fault(Page page, const ManagedRange& managed);
+  void request(PageRange range);
+
+  bool has_work() const { return !windows_.empty(); }
+  // Whether the program has asked for some of it, so that no fault need follow.
+  bool has_requests() const { return requests_ > 0; }
+  // Whether the next batch holds a page that a thread has just faulted on.
+  bool take_awaited() { return std::exchange(awaited_, false); }
+  // The room that the next batch would like.
+  std::uint64_t batch_pages() const { return sizer_.size(); }
+  // Starts one batch. The fetcher must be able to take it.
+  void advance(bool thread_waiting);
+
+  void cancel_all() {
+    while (has_work()) pop();
+  }
+
+ private:
+  struct Pending {
+    Window window;
+    // Why its far pages come. With kFresh only empty ones do, and with kStream both.
+    Arrival arrival = Arrival::kStream;
+    float likelihood = 0;  // That a neighbour is wanted.
+    std::uint64_t position = 0;
+  };
+  class Gathering;
+
+  void consider_neighbours(Page page, bool in_stream);
+  void credit_hits(std::uint64_t pages);
+  void note_stream_page(bool far);
+  std::deque<Pending>::iterator find_pending(Page page);
+  void expedite(Page page);
+  // Why the window would bring this page, if it would.
+  std::optional<Arrival> arrival_for(const Pending& pending, Page page) const;
+  void push(const Pending& pending);
+  void pop();
+  // Moves through the window until it ends, which is true, or the batch can take no more.
+  bool gather(Pending& pending, Gathering& batch);
+
+  PagingState& state_;
+  Fetcher& fetcher_;
+  Streams streams_{state_.table};
+  Neighbours neighbours_{state_.table, state_.replacement};
+  BatchSizer sizer_{16, Fetcher::kBatchPages};
+  std::deque<Pending> windows_;
+  std::size_t requests_ = 0;  // The windows that are hints.
+  bool awaited_ = false;
+  float likely_hits_ = 0;  // Among neighbours, and not yet counted.
+  // Of the pages that streams have lately covered, those that had to be read. Both fade together.
+  std::uint64_t stream_pages_ = 0;
+  std::uint64_t stream_far_pages_ = 0;
+};
+
+}  // namespace farheap

@@ -1,0 +1,91 @@
+// Finds streams of faults with a steady stride, in either direction and interleaved in any way, and says
+// what to read ahead of each. For the pager's thread.
+//
+// The pager cannot see a program use a page that is present, so one page of each window, its marker, is
+// left absent. The fault on it shows that the program has got that far, and starts the next window while
+// it works through this one. A stream whose marker is never reached simply stops.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+
+#include "core/paging/table/page_table.h"
+
+namespace farheap {
+
+// The pages `first`, `first + stride`, and so on.
+struct Window {
+  static constexpr std::uint64_t kNoMarker = UINT64_MAX;
+
+  Page first = 0;
+  std::int64_t stride = 1;
+  std::uint64_t count = 0;
+  // The first absent page from this position on is the marker.
+  std::uint64_t marker_from = kNoMarker;
+
+  Page at(std::uint64_t position) const { return first + position * static_cast<Page>(stride); }
+  // The inverse, which is `count` for a page that is not in the window.
+  std::uint64_t position_of(Page page) const {
+    const auto distance = static_cast<std::int64_t>(page - first);
+    return distance % stride == 0 ? std::min(static_cast<std::uint64_t>(distance / stride), count) : count;
+  }
+};
+
+class Streams {
+ public:
+  static constexpr std::uint64_t kMaxWindowPages = 1024;
+
+  struct Verdict {
+    bool in_stream = false;
+    std::uint64_t pages_reached = 0;  // Read ahead earlier, and now shown to have been useful.
+    std::optional<Window> window;
+  };
+
+  struct Circumstances {
+    bool sequential = false;  // The program has said that it is a stream.
+    bool requested = false;   // The page is in a window that has yet to be read.
+  };
+
+  explicit Streams(const PageTable& table) : table_(table) {}
+
+  // `pages` is how much all streams together may have read ahead.
+  void set_allowance(std::uint64_t pages) { allowance_ = pages; }
+
+  // For a fault on a page that nothing is fetching.
+  Verdict on_fault(Page page, Circumstances circumstances);
+
+ private:
+  static constexpr std::size_t kMaxStreams = 32;
+  static constexpr std::size_t kHistory = 32;
+
+  struct Stream {
+    Page reached = 0;  // The latest fault.
+    Window window;     // The latest window; its count is zero in an unused stream.
+    std::uint64_t unproven_pages = 0;
+    std::uint64_t last_used = 0;
+  };
+  // A fault that no stream explained, and its distance from the nearest one before it.
+  struct Stray {
+    Page page = 0;
+    std::int64_t step = 0;
+  };
+
+  std::optional<Verdict> follow(Stream& stream, Page page, bool requested);
+  bool could_have_walked(Page from, Page to, std::int64_t stride, int trail_pages) const;
+  std::int64_t detect_walk(Page page);
+  std::int64_t detect_stride(Page page);
+  Window start(Page page, std::int64_t stride, std::uint64_t count);
+  std::uint64_t largest_window() const;
+  void score(bool useful);
+
+  const PageTable& table_;
+  std::array<Stream, kMaxStreams> streams_{};
+  std::array<Stray, kHistory> strays_{};
+  std::size_t next_stray_ = 0;
+  std::uint64_t faults_ = 0;
+  std::uint64_t allowance_ = 4 * kMaxWindowPages;
+  int confidence_ = 0;  // Rises with each new stream that is followed, and falls with each that is not.
+};
+
+}  // namespace farheap

@@ -1,0 +1,66 @@
+// The ranges of address space that farheap manages, and what is known of each. One thread at a time.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+
+#include "core/paging/table/page.h"
+
+namespace farheap {
+
+using Traits = std::uint16_t;
+
+namespace trait {
+inline constexpr Traits kWritable = 1 << 0;   // Now or at any earlier time.
+inline constexpr Traits kLocked = 1 << 1;     // By mlock.
+inline constexpr Traits kPinned = 1 << 2;     // By a hint.
+inline constexpr Traits kKernelUse = 1 << 3;  // Holds something that is used where no fault can be served.
+inline constexpr Traits kWipeOnFork = 1 << 4;
+inline constexpr Traits kDontFork = 1 << 5;
+inline constexpr Traits kSequential = 1 << 6;
+inline constexpr Traits kRandom = 1 << 7;
+inline constexpr Traits kKeptLocal = kLocked | kPinned | kKernelUse;
+}  // namespace trait
+
+struct ManagedRange {
+  PageRange pages;
+  Traits traits = 0;
+};
+
+// Neighbours with equal traits are always one range.
+class RangeMap {
+ public:
+  // Replaces whatever was there.
+  void add(ManagedRange managed);
+  void remove(PageRange range);
+  // Repeats the ranges of `from` at `to`. The two do not overlap.
+  void copy(PageRange from, Page to);
+  // Changes only the parts of `range` that are managed.
+  void change(PageRange range, Traits set, Traits clear);
+
+  std::optional<ManagedRange> find(Page page) const { return first_in({page, page + 1}); }
+  // The whole of the first range that overlaps `range`.
+  std::optional<ManagedRange> first_in(PageRange range) const;
+
+  // Calls `visit(range)` for each managed part of `range`, in order. It may change the map.
+  template <typename Visit>
+  void for_each(PageRange range, Visit visit) const {
+    while (const std::optional<ManagedRange> managed = first_in(range)) {
+      visit(ManagedRange{managed->pages.clipped_to(range), managed->traits});
+      range.begin = managed->pages.end;
+    }
+  }
+
+  std::uint64_t writable_pages() const { return writable_pages_; }
+  std::size_t count() const { return by_end_.size(); }
+
+ private:
+  void insert(ManagedRange managed);
+  void erase(ManagedRange managed);
+
+  std::map<Page, ManagedRange> by_end_;
+  std::uint64_t writable_pages_ = 0;
+};
+
+}  // namespace farheap

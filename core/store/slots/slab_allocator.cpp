@@ -1,0 +1,243 @@
+#include "core/store/slots/slab_allocator.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace farheap {
+namespace {
+
+constexpr std::uint64_t kUsedPerSlab = 8;
+constexpr std::uint64_t kUsedPerReserve = 16;
+constexpr std::uint64_t kHeldPerHole = 4;
+constexpr std::uint64_t kMaxReserveSlots = 64 * kMiB / kPageBytes;
+constexpr std::uint64_t kReviewsPerReserve = 4;
+// If a thread needs a page from the node that is missing, the message for that is to be the only one.
+constexpr Duration kWarningDelay = std::chrono::milliseconds{1000};
+constexpr Duration kRecountInterval = std::chrono::milliseconds{1};
+
+constexpr const char* kFix = "Add nodes or capacity, or name a directory with room in FARHEAP_SPILL";
+
+}  // namespace
+
+bool SlabAllocator::on_allocated(std::size_t slots) {
+  started_ = true;
+  starved_ = false;
+  short_since_ = kNever;
+  allocated_ += slots;
+  return allocated_ >= next_review_at_allocated_;
+}
+
+bool SlabAllocator::on_short(std::size_t wanted, Instant now) {
+  started_ = true;
+  short_of_ = wanted;
+  if (short_since_ != kNever) return false;
+  short_since_ = now;
+  return true;
+}
+
+NodeSet::Need SlabAllocator::need() const {
+  if (short_since_ != kNever) return NodeSet::Need::kPressing;
+  return searching_ ? NodeSet::Need::kSome : NodeSet::Need::kNone;
+}
+
+// A fork child starts small, however much it inherited.
+std::uint32_t SlabAllocator::next_slab_pages() const {
+  const std::uint64_t share = std::min(slabs_.used_slots(), allocated_) / kUsedPerSlab;
+  return std::clamp<std::uint64_t>(round_down(share, SlotMap::kGroupSlots), options_.first_slab_pages,
+                                   kMaxSlabPages);
+}
+
+std::uint64_t SlabAllocator::reserve_slots() const {
+  const std::uint64_t share = std::min(slabs_.used_slots(), allocated_) / kUsedPerReserve;
+  const std::uint64_t least = std::max<std::uint64_t>(options_.first_slab_pages, short_of_);
+  return std::max(least, std::min(share, kMaxReserveSlots));
+}
+
+SlabAllocator::Stock SlabAllocator::stock(bool spilled) const {
+  Stock stock;
+  for (const Slab* slab : slabs_.all()) {
+    if (slab->spilled != spilled || !slabs_.takes_writes(*slab)) continue;
+    stock.held += slab->slots.size();
+    stock.free += slab->slots.free();
+    stock.in_groups += slab->slots.free_in_groups();
+    stock.thawable += slab->slots.thawable();
+  }
+  return stock;
+}
+
+bool SlabAllocator::is_low(const Stock& stock) const {
+  const std::uint64_t reserve = reserve_slots();
+  return stock.in_groups < reserve && stock.free < std::max(reserve, stock.held / kHeldPerHole);
+}
+
+// A slab that is granted while a child lingers stays long after it, so the holes are used up first.
+bool SlabAllocator::may_await_thaw(const Stock& stock) const {
+  return stock.free >= reserve_slots() && stock.free + stock.thawable >= stock.held / kHeldPerHole;
+}
+
+Instant SlabAllocator::review(Instant now) {
+  // Believing refusals until a search is over is what makes it end.
+  if (!searching_) nodes_.forget_old_refusals(now);
+  return_empty_slabs();
+  if (!started_) return warn(now);
+  next_review_at_allocated_ = allocated_ + reserve_slots() / kReviewsPerReserve;
+  slabs_.reconsider();
+  const Search result = search(now);
+  if (result == Search::kDone) return_empty_slabs();
+  searching_ = result == Search::kUnderWay;
+  const bool was_scarce = scarce_;
+  if (!searching_) scarce_ = result == Search::kFailed;
+  // The pager gets one step in which to give up the copies of resident pages.
+  const Instant due = scarce_ && !was_scarce ? now : judge_shortage(result, now);
+  return std::min(due, warn(now));
+}
+
+void SlabAllocator::return_empty_slabs() {
+  std::vector<Slab*> empty;
+  for (Slab* slab : slabs_.all()) {
+    if (slab->formed && !slab->moving && slab->slots.used() == 0) empty.push_back(slab);
+  }
+  std::ranges::sort(empty, {}, [](const Slab* slab) { return std::pair(~slab->slots.size(), slab->id); });
+  for (Slab* slab : empty) {
+    const std::uint32_t size = slab->slots.size();
+    const bool usable = slabs_.takes_writes(*slab) && slab->slots.free() == size;
+    const bool oversized = size > 2 * next_slab_pages();
+    const bool spare = usable && (stock(slab->spilled).in_groups >= size + reserve_slots() * 3 / 2 ||
+                                  (slab->spilled && !slabs_.spilling()));
+    if (!usable || oversized || spare) slabs_.remove(*slab);
+  }
+}
+
+SlabAllocator::Search SlabAllocator::search(Instant now) {
+  for (;;) {
+    const Search formed = forming_ != nullptr ? add_copy(now) : Search::kDone;
+    if (formed == Search::kUnderWay) return formed;
+    const Stock on_nodes = stock(false);
+    if (!is_low(on_nodes)) {
+      slabs_.set_spilling(false);
+      return Search::kDone;
+    }
+    if (count_holders(now)) return Search::kUnderWay;
+    if (may_await_thaw(on_nodes)) return Search::kDone;
+    if (grow(false)) continue;
+    slabs_.set_spilling(true);
+    if (on_nodes.free >= reserve_slots() || !is_low(stock(true))) return Search::kDone;
+    if (!grow(true)) return Search::kFailed;
+  }
+}
+
+// Asks whether frozen slots can be had back before asking for more. True while answers are awaited.
+bool SlabAllocator::count_holders(Instant now) {
+  if (counts_pending_ > 0) return true;
+  if (counted_at_ && (searching_ || now - *counted_at_ < kRecountInterval)) return false;
+  std::vector<bool> worth_asking(nodes_.all().size());
+  for (const Slab* slab : slabs_.all()) {
+    if (slab->slots.thawable() == 0) continue;
+    for (const SlabCopy& copy : slab->copies) {
+      if (copy.shared) worth_asking[static_cast<std::size_t>(copy.node)] = true;
+    }
+  }
+  for (NodeView& node : nodes_.all()) {
+    if (!worth_asking[static_cast<std::size_t>(node.id)] || node.is_out()) continue;
+    nodes_.wake(node, now);
+    control_.send({.kind = NodeRequest::Kind::kCount, .node = node.id});
+    ++counts_pending_;
+    counted_at_ = now;
+  }
+  return counts_pending_ > 0;
+}
+
+bool SlabAllocator::grow(bool spill) {
+  const std::uint32_t wanted = spill ? next_slab_pages() : std::min(next_slab_pages(), pages_under_max());
+  const std::uint32_t pages = nodes_.largest_slab(wanted, spill);
+  forming_ = pages > 0 ? slabs_.add(pages, spill) : nullptr;
+  return forming_ != nullptr;
+}
+
+// Takes the slab that is forming one step on. If it is given up, the search goes on with a smaller one.
+SlabAllocator::Search SlabAllocator::add_copy(Instant now) {
+  Slab& slab = *forming_;
+  if (slab.granting) return Search::kUnderWay;
+  const std::uint32_t pages = slab.slots.size();
+  for (const NodeId holder : slab.holders()) {
+    const NodeView& node = nodes_[holder];
+    if (!node.takes_writes()) slabs_.drop_copy(slab, holder);
+  }
+  if (slab.copies.size() < (slab.spilled ? 1 : options_.redundancy)) {
+    const NodeChoice choice = nodes_.choose(pages, slab.holders(), slab.spilled, now);
+    if (choice.node != nullptr) {
+      slab.granting = true;
+      nodes_.request_grant(*choice.node, pages, slab.id);
+    }
+    if (choice.node != nullptr || choice.wait) return Search::kUnderWay;
+    const std::uint32_t fits = nodes_.largest_slab(pages, slab.spilled);
+    if (slab.copies.empty() || (fits > 0 && fits < pages)) {
+      slabs_.remove(*std::exchange(forming_, nullptr));
+      return Search::kFailed;
+    }
+  }
+  std::exchange(forming_, nullptr)->formed = true;
+  return Search::kDone;
+}
+
+std::uint32_t SlabAllocator::pages_under_max() const {
+  if (options_.remote_max_bytes == 0) return kMaxSlabPages;
+  std::uint64_t taken = 0;
+  for (const Slab* slab : slabs_.all()) {
+    if (!slab->spilled) taken += options_.slab_bytes(slab->slots.size());
+  }
+  const std::uint64_t allowed = round_down(options_.remote_max_bytes / options_.redundancy, kPageBytes);
+  const std::uint64_t pages = (allowed - std::min(allowed, taken)) / options_.record_bytes;
+  return round_down(std::min<std::uint64_t>(pages, kMaxSlabPages), SlotMap::kGroupSlots);
+}
+
+// An outage is waited out, so that it changes nothing but the time. Any other lack of room is final
+// until something changes.
+Instant SlabAllocator::judge_shortage(Search search, Instant now) {
+  if (short_since_ == kNever || slabs_.has_free(short_of_)) {
+    short_since_ = kNever;
+    starved_ = false;
+    return kNever;
+  }
+  const bool in_outage = std::ranges::any_of(nodes_.all(), [&](const NodeView& node) {
+    const bool away = node.was_reached && (node.reach == Reach::kConnecting || node.reach == Reach::kDown);
+    return away && node.standing == Standing::kActive && now - node.down_since < options_.timeout;
+  });
+  const Instant deadline = short_since_ + options_.timeout;
+  if (!starved_ && ((search == Search::kFailed && !in_outage) || now >= deadline)) starve(now);
+  return std::min(starved_ ? kNever : deadline, now + NodeSet::kRefusalTime);
+}
+
+void SlabAllocator::starve(Instant now) {
+  starved_ = true;
+  if (!cause_.empty()) return;
+  cause_ = nodes_.describe_problems();
+  if (pages_under_max() == 0)
+    cause_ = "FARHEAP_REMOTE_MAX is reached" + (cause_.empty() ? "" : "; " + cause_);
+  if (cause_.empty()) cause_ = "no node has granted any";
+  if (options_.strict) {
+    fatal("no room for far pages (%s), and FARHEAP_STRICT forbids passing the local limit. %s",
+          cause_.c_str(), kFix);
+  }
+  warn_at_ = std::ranges::any_of(nodes_.all(), &NodeView::vital) ? now + kWarningDelay : now;
+}
+
+Instant SlabAllocator::warn(Instant now) {
+  if (now < warn_at_) return warn_at_;
+  log_line("no room for far pages (%s), so they stay local, past the limit. %s", cause_.c_str(), kFix);
+  return warn_at_ = kNever;
+}
+
+void SlabAllocator::reset_in_child() {
+  forming_ = nullptr;
+  allocated_ = 0;
+  next_review_at_allocated_ = 0;
+  short_since_ = kNever;
+  counts_pending_ = 0;
+  started_ = false;
+  searching_ = false;
+  scarce_ = false;
+  starved_ = false;
+}
+
+}  // namespace farheap

@@ -1,0 +1,73 @@
+// The PageStore over any number of nodes. It does no I/O: channels, grants and news of nodes come through
+// a NodeControl, and the time with each poll. One thread at a time calls it.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "core/store/slots/slab_allocator.h"
+#include "core/store/transfer/replicator.h"
+#include "core/store/transfer/transfer_scheduler.h"
+
+namespace farheap {
+
+class Store final : public PageStore {
+ public:
+  Store(const StoreOptions& options, NodeControl& control, RemoteCounters& counters);
+  ~Store() override;
+
+  std::size_t allocate(std::span<Slot> slots) override;
+  Room room() const override { return allocator_.room(); }
+  bool is_scarce() const override { return allocator_.is_scarce(); }
+  void release(Slot slot) override;
+  void submit(Transfer& transfer) override { scheduler_.submit(transfer); }
+  void promote(Transfer& transfer) override { scheduler_.promote(transfer); }
+  std::size_t poll(Instant now, std::span<Transfer*> finished) override;
+  Instant next_deadline() const override;
+
+  // Arms every channel. If it returns true, sleep until one of them or the control side has something,
+  // or until `next_deadline`.
+  bool arm();
+
+  // The three steps of a fork, during which no transfer is unfinished.
+  //
+  // Of the nodes on which the child would have no session, one that has the only copies of a page.
+  std::optional<NodeId> needed_by_child(std::span<const NodeId> missing) const;
+  // Once the child's sessions exist, and before the control side answers anything more.
+  void freeze();
+  // The control side has dropped the parent's requests, and goes on to send kEmptied for each missing
+  // session.
+  void become_child(RemoteCounters& counters, std::uint64_t seed);
+
+ private:
+  void take_events();
+  void absorb(NodeEvent& event);
+  void review();
+  void start_background();
+  void drive_links(bool idle_too);
+  bool drive(NodeView& node);
+  void cut_off(NodeView& node, const char* problem);
+  Instant stall_time(const NodeView& node) const;
+  void publish_nodes();
+  void publish_traffic();
+
+  const StoreOptions options_;
+  NodeControl& control_;
+  RemoteCounters* counters_;
+  NodeSet nodes_;
+  SlabTable slabs_;
+  SlabAllocator allocator_;
+  TransferScheduler scheduler_;
+  Replicator replicator_;
+  std::vector<NodeEvent> events_;
+
+  // Time as the store counts it, which leaves out most of any spell in which the process was stopped.
+  Instant now_;
+  Instant polled_at_;
+  Instant review_due_;
+  bool slept_ = false;
+  bool put_off_bulk_ = false;
+};
+
+}  // namespace farheap

@@ -1,0 +1,81 @@
+// Keeps each slab on as many good nodes as were asked for: it copies a slab whose node is lost, out or
+// draining to another, and then lets the old copy go. One slab and one small piece move at a time, in the
+// bulk lane, so faults come first. Only the store's thread calls it.
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "core/store/slots/slab_table.h"
+
+namespace farheap {
+
+class Replicator final : public PieceOwner {
+ public:
+  // How long a node may be out before its copies are made anew.
+  static constexpr Duration kGrace = std::chrono::milliseconds{500};
+
+  Replicator(const StoreOptions& options, NodeSet& nodes, SlabTable& slabs)
+      : options_(options), nodes_(nodes), slabs_(slabs) {}
+
+  // Returns when to call again if nothing else happens.
+  Instant review(Instant now);
+
+  // True when a piece has finished. `advance` then queues the next, or returns false to ask for a review.
+  bool can_advance() const { return can_advance_; }
+  bool advance();
+
+  // As of the last review.
+  std::uint64_t degraded_bytes() const { return degraded_bytes_; }
+  bool lacks_nodes() const { return lacks_nodes_; }
+
+  void on_finished(const Piece& piece, PieceResult outcome) override;
+  void reset_in_child();
+
+ private:
+  static constexpr std::size_t kChunkPages = SlotMap::kGroupSlots;
+
+  // Only the pager could check a page, so each chunk is read back from both nodes and compared.
+  enum class Phase : std::uint8_t { kRead, kWrite, kReadTarget, kReadSource };
+
+  struct Move {
+    std::uint32_t slab = 0;  // Zero for no move.
+    NodeId source{};
+    NodeId target{};
+    std::uint32_t group = 0;
+    Phase phase = Phase::kRead;
+    std::uint32_t first = 0;  // The places of the chunk, and how far the phase has come.
+    std::uint32_t end = 0;
+    std::uint32_t cursor = 0;
+    unsigned mismatches = 0;
+    bool failed = false;
+  };
+
+  unsigned wanted_copies(const Slab& slab) const { return slab.spilled ? 1 : options_.redundancy; }
+  bool is_good(const SlabCopy& copy, Instant now) const;
+  unsigned good_copies(const Slab& slab, Instant now) const;
+  const SlabCopy* source_for(const Slab& slab) const;
+  void drop_surplus(Slab& slab, Instant now);
+  Instant survey(Instant now);
+  void begin(Instant now);
+  void review_move(Instant now);
+  bool next_chunk(const Slab& slab);
+  void end_phase(const Slab& slab);
+  bool chunk_matches(const Slab& slab) const;
+
+  const StoreOptions& options_;
+  NodeSet& nodes_;
+  SlabTable& slabs_;
+
+  Move move_;
+  bool piece_in_flight_ = false;
+  bool can_advance_ = false;
+  std::vector<std::byte> buffer_;  // Two chunks, while a slab moves.
+  std::array<PageIo, 2 * kChunkPages> pages_;
+  Instant rest_until_;
+  std::uint64_t degraded_bytes_ = 0;
+  bool lacks_nodes_ = false;
+  bool warned_ = false;
+};
+
+}  // namespace farheap

@@ -1,0 +1,61 @@
+// A Store on model nodes, with a driver. One thread.
+#pragma once
+
+#include <algorithm>
+
+#include "core/store/store.h"
+#include "tests/sim/cluster.h"
+#include "tests/store/store_driver.h"
+
+namespace farheap::sim {
+
+class Rig final : public StoreDriver {
+ public:
+  explicit Rig(const std::vector<ModelNode>& nodes, const StoreOptions& options = {})
+      : store_(with_key(options), cluster, counters) {
+    for (const ModelNode& node : nodes) cluster.add(node);
+    store_.poll(now(), {});
+  }
+
+  Store& store() override { return store_; }
+  Instant now() override { return cluster.now(); }
+
+  void pass(Duration time) {
+    const Instant end = now() + time;
+    run_until([&] { return now() >= end; });
+  }
+
+  // The message with which `action` ends the process, or nothing.
+  static std::string death_in(const std::function<void()>& action) {
+    try {
+      action();
+    } catch (const Death& death) {
+      return death.what();
+    }
+    return "";
+  }
+
+  const std::vector<std::string>& messages = capture_messages();
+  Cluster cluster{1, false};
+  RemoteCounters counters;
+
+ private:
+  static StoreOptions with_key(StoreOptions options) {
+    options.fingerprint_key = &fingerprint_key();
+    return options;
+  }
+
+  void wait() override {
+    if (cluster.has_news() || !store_.arm()) return cluster.advance_to(now());
+    const Instant tick = now() + std::chrono::milliseconds{100};
+    cluster.advance_to(std::min({cluster.next_activity(), store_.next_deadline(), tick}));
+  }
+
+  Store store_;
+};
+
+inline std::vector<ModelNode> plain_nodes(std::size_t count) { return std::vector<ModelNode>(count); }
+
+inline bool mentions(std::string_view text, std::string_view part) { return text.find(part) != text.npos; }
+
+}  // namespace farheap::sim

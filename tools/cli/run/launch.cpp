@@ -1,0 +1,109 @@
+#include "tools/cli/run/launch.h"
+
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "core/settings/parse.h"
+#include "core/settings/table.h"
+#include "core/settings/text.h"
+#include "tools/cli/installation.h"
+#include "transport/host/memory_limit.h"
+#include "transport/os/system_error.h"
+
+namespace farheap::cli {
+namespace {
+
+constexpr int kCannotRunStatus = 126;
+constexpr int kNotFoundStatus = 127;
+
+// In a list with colons between its entries.
+void put_first(const char* variable, const std::string& entry) {
+  const char* const before = std::getenv(variable);
+  std::string list = entry;
+  if (before != nullptr && *before != '\0') {
+    if ((std::string(before) + ":").starts_with(entry + ":")) return;
+    list.append(":").append(before);
+  }
+  setenv(variable, list.c_str(), 1);
+}
+
+// Two copies of the library, from different installations, would fight over one heap.
+void drop_preloaded_copies() {
+  const char* const before = std::getenv("LD_PRELOAD");
+  std::string kept;
+  for (const std::string_view group : split(before != nullptr ? before : "", ':')) {
+    for (const std::string_view entry : split(group, ' ')) {
+      if (!entry.ends_with("libfarheap.so")) kept.append(kept.empty() ? "" : ":").append(entry);
+    }
+  }
+  setenv("LD_PRELOAD", kept.c_str(), 1);
+}
+
+}  // namespace
+
+Option option_for(std::string_view variable) {
+  const SettingInfo* const setting = find_setting(variable);
+  CHECK(setting != nullptr);
+  return {.name = setting->flag(),
+          .value_name = std::string(setting->value_name),
+          .help = std::string(setting->meaning) + " (" + std::string(variable) +
+                  "; default: " + std::string(setting->by_default) + ")",
+          .repeats = setting->value_name == "URLS" || setting->value_name == "NAMES"};
+}
+
+std::vector<Option> node_options() {
+  Option remote = option_for("FARHEAP_REMOTE");
+  remote.help = "Nodes to ask, with commas between them (FARHEAP_REMOTE)";
+  return {remote, option_for("FARHEAP_KEY_FILE")};
+}
+
+Result<Settings> settings_from(const Arguments& arguments) {
+  for (const SettingInfo& setting : all_settings()) {
+    if (!arguments.has(setting.flag())) continue;
+    std::string value = arguments.value(setting.flag());
+    if (option_for(setting.variable).repeats) {
+      value.clear();
+      for (const std::string& more : arguments.values(setting.flag()))
+        value += (value.empty() ? "" : ",") + more;
+    }
+    Settings checked;
+    if (const Status status = setting.apply(value, host_memory_bytes, checked); !status.ok()) {
+      return Status{status.error(), "--" + setting.flag() + ": " + status.message()};
+    }
+    setenv(std::string(setting.variable).c_str(), value.c_str(), 1);
+  }
+  return parse_settings(environ, host_memory_bytes);
+}
+
+Status preload_library() {
+  const Result<std::string> library = library_path();
+  if (!library.ok()) return library.status();
+  if (library->find_first_of(":;$") != std::string::npos) {
+    return {Error::kInvalid,
+            "cannot preload " + *library + "; move farheap to a path without ':', ';' or '$'"};
+  }
+  drop_preloaded_copies();
+  if (library->find(' ') == std::string::npos) {
+    put_first("LD_PRELOAD", *library);
+    return {};
+  }
+  // The loader splits LD_PRELOAD at spaces, but not its search path.
+  const std::size_t slash = library->rfind('/');
+  put_first("LD_LIBRARY_PATH", library->substr(0, slash));
+  put_first("LD_PRELOAD", library->substr(slash + 1));
+  return {};
+}
+
+int execute(const std::vector<std::string>& command) {
+  std::vector<char*> words;
+  words.reserve(command.size() + 1);
+  for (const std::string& word : command) words.push_back(const_cast<char*>(word.c_str()));
+  words.push_back(nullptr);
+  execvp(words.front(), words.data());
+  const int error = errno;
+  log_line("cannot run %s: %s", in_quotes(command.front()).c_str(), describe_errno(error));
+  return error == ENOENT ? kNotFoundStatus : kCannotRunStatus;
+}
+
+}  // namespace farheap::cli

@@ -1,0 +1,65 @@
+// What answers the store's requests for one place that keeps slabs. Only the control thread calls it.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/store/transfer/staged_channel.h"
+#include "transport/client/node_mailbox.h"
+#include "transport/security/key.h"
+
+namespace farheap {
+
+// What all the backends of a process share.
+struct BackendContext {
+  NodeMailbox mailbox;
+  Duration timeout{};
+  std::optional<Key> key;
+  PageCipher* cipher = nullptr;
+  std::string command_path;
+  std::string client_name;
+  std::size_t node_count = 0;
+  bool spills = false;
+  bool leaving = false;
+};
+
+class Backend {
+ public:
+  Backend(NodeId id, BackendContext& context) : id_(id), context_(context) {}
+  virtual ~Backend() = default;
+
+  NodeId id() const { return id_; }
+  void serve(const NodeRequest& request);
+
+  // Does what has come up unasked. It is called after every request, and whenever the thread wakes.
+  virtual void step() = 0;
+  // Opens now what may be out of reach later.
+  virtual void acquire() = 0;
+
+  // What a fork child needs. Nothing else may be called from then until the fork is over.
+  virtual Result<std::vector<Descriptor>> prepare_child() = 0;
+  // In the child, once the store has let go of its channels. Null if `prepare_child` failed.
+  virtual Status become_child(std::vector<Descriptor>* descriptors) = 0;
+
+ protected:
+  virtual Result<std::unique_ptr<Channel>> connect() = 0;
+  // kDisconnected if the store has been told of a break.
+  virtual Result<RemoteArea> grant(std::uint64_t bytes) = 0;
+  virtual void release(const RemoteArea& area) = 0;
+  virtual std::vector<std::uint64_t> unshared_slabs() = 0;
+  // Adds what is known of the node to an answer.
+  virtual void annotate(NodeEvent& /*event*/) const {}
+
+  void post(NodeEvent event);
+  BackendContext& context() const { return context_; }
+
+ private:
+  Result<std::unique_ptr<Channel>> connect_for_pager();
+
+  NodeId id_;
+  BackendContext& context_;
+};
+
+}  // namespace farheap

@@ -1,0 +1,229 @@
+#include "transport/client/node_backend.h"
+
+#include <algorithm>
+#include <functional>
+
+#include "transport/os/clock.h"
+
+namespace farheap {
+namespace {
+
+using std::chrono::milliseconds;
+
+// One thread serves all nodes, so where there are others a silent one is soon left for later.
+constexpr Duration kResumePatience = milliseconds{250};
+constexpr Duration kRequestPatience = milliseconds{1000};
+constexpr Duration kConnectPatience = milliseconds{3000};
+constexpr Duration kMaxPatience = milliseconds{10000};
+
+}  // namespace
+
+NodeBackend::NodeBackend(NodeId id, BackendContext& context, Peers& peers, std::optional<NodeUrl> url)
+    : Backend(id, context), peers_(peers), url_(std::move(url)) {
+  list();
+}
+
+NodeBackend::~NodeBackend() { set_leaving(true); }
+
+std::string NodeBackend::name() const { return url_ ? to_string(*url_) : "the private node"; }
+
+Instant NodeBackend::deadline(Duration least) const {
+  const bool alone = context().node_count == 1 && !context().spills;
+  const Duration wanted = alone ? kMaxPatience : std::max(least, patience_);
+  // The spill directory is served by this same thread, and has a deadline of its own to meet.
+  return deadline_in(std::min(wanted, context().spills ? context().timeout / 4 : context().timeout));
+}
+
+void NodeBackend::set_standing(Standing standing, std::uint64_t host) {
+  standing_ = standing;
+  if (std::exchange(host_, host) != host) listed_as_.reset();
+  list();
+}
+
+void NodeBackend::list() {
+  Standing standing = alias_of_ ? Standing::kShunned : standing_;
+  if (session_ != nullptr && session_->node().draining) standing = Standing::kDraining;
+  if (std::exchange(listed_as_, standing) == standing) return;
+  post({.kind = NodeEvent::Kind::kListed, .text = name(), .standing = standing, .host = host_});
+}
+
+void NodeBackend::reassign(const NodeUrl& url) {
+  CHECK(slabs_ == 0);
+  if (session_ != nullptr) {
+    session_->set_leaving(true);
+    lose_session(name() + " has left its pool");
+  }
+  url_ = url;
+  standing_ = Standing::kActive;
+  alias_of_.reset();
+  listed_as_.reset();
+}
+
+void NodeBackend::set_leaving(bool leaving) {
+  if (session_ != nullptr) session_->set_leaving(leaving);
+}
+
+void NodeBackend::step() {
+  bool has_bulletin = false;
+  while (session_ != nullptr) {
+    const std::optional<Notice> notice = session_->take_notice();
+    if (!notice) break;
+    has_bulletin |= notice->kind == Notice::Kind::kBulletin;
+  }
+  watch();
+  if (alias_of_ && !peers_.reach(*alias_of_, *this)) alias_of_.reset();
+  list();
+  if (has_bulletin) peers_.on_bulletin(std::string(session_->bulletin()));
+}
+
+// Follows the session's descriptor, and tells the store of a break.
+void NodeBackend::watch() {
+  const int descriptor = session_ != nullptr ? session_->descriptor() : -1;
+  if (descriptor != watched_) unwatch();
+  if (descriptor != watched_ && context().mailbox.control().add(descriptor, EPOLLIN, 0).ok())
+    watched_ = descriptor;
+  if (session_ != nullptr && session_->broken() && !std::exchange(told_of_break_, true)) {
+    post({.kind = NodeEvent::Kind::kBroken});
+  }
+}
+
+void NodeBackend::unwatch() {
+  if (watched_ >= 0) context().mailbox.control().remove(std::exchange(watched_, -1));
+}
+
+void NodeBackend::acquire() {
+  if (needs_resume_ || former_ != nullptr || listed_as_ == Standing::kShunned) return;
+  Result<std::unique_ptr<Channel>> channel = open_channel();
+  if (channel.ok()) spare_ = std::move(*channel);
+  step();
+}
+
+Result<std::unique_ptr<Channel>> NodeBackend::connect() {
+  former_.reset();
+  if (spare_ != nullptr && session_->broken()) spare_.reset();
+  Result<std::unique_ptr<Channel>> channel = spare_ != nullptr ? std::move(spare_) : open_channel();
+  if (channel.status().error() == Error::kTimedOut) {
+    patience_ = std::min(2 * std::max(patience_, kResumePatience), kMaxPatience);
+  }
+  if (channel.ok() && !url_ && !std::exchange(introduced_, true)) {
+    log_line(
+        "FARHEAP_REMOTE is not set, so pages go to a private node on this host. That is for trying farheap "
+        "out: it frees no memory on this host or in this cgroup");
+  }
+  return channel;
+}
+
+Result<std::unique_ptr<Channel>> NodeBackend::open_channel() {
+  if (session_ != nullptr && (needs_resume_ || session_->broken())) {
+    if (Status resumed = resume(); !resumed.ok()) return resumed;
+  }
+  former_.reset();
+  if (session_ == nullptr) {
+    if (Status opened = open_session(); !opened.ok()) return opened;
+  }
+  needs_resume_ = true;
+  told_of_break_ = false;
+  watch();
+  if (!session_->bulletin().empty()) peers_.on_bulletin(std::string(session_->bulletin()));
+  list();
+  return session_->open_channel(deadline(kRequestPatience));
+}
+
+// Also succeeds if the node has no session to resume.
+Status NodeBackend::resume() {
+  unwatch();
+  Status resumed = session_->resume(deadline(kResumePatience));
+  if (resumed.error() != Error::kNotFound) return resumed;
+  lose_session(resumed.message());
+  return {};
+}
+
+Status NodeBackend::open_session() {
+  const SessionOptions options{
+      .key = context().key, .hold = context().timeout, .name = context().client_name};
+  Result<std::unique_ptr<Session>> session =
+      url_ ? Session::connect(*url_, options, deadline(kConnectPatience))
+           : Session::connect_private(context().command_path, options, deadline_in(kMaxPatience));
+  if (!session.ok()) return session.status();
+  if (peers_.reach((*session)->node().incarnation, *this)) {
+    alias_of_ = (*session)->node().incarnation;
+    (*session)->set_leaving(true);
+    return {Error::kExists, name() + " is another name for a node that is already in use"};
+  }
+  session_ = std::move(*session);
+  if (context().leaving) session_->set_leaving(true);
+  return {};
+}
+
+void NodeBackend::lose_session(std::string cause) {
+  unwatch();
+  spare_.reset();
+  // If there is a former session already, the store never had a channel of this one.
+  if (former_ == nullptr) former_ = std::move(session_);
+  session_.reset();
+  slabs_ = 0;
+  needs_resume_ = false;
+  post({.kind = NodeEvent::Kind::kEmptied, .text = std::move(cause)});
+}
+
+Result<RemoteArea> NodeBackend::grant(std::uint64_t bytes) {
+  if (session_ == nullptr || session_->broken()) return Status{Error::kDisconnected, name()};
+  Result<RemoteArea> area = session_->grant_slab(bytes, deadline(kRequestPatience));
+  if (area.ok()) ++slabs_;
+  if (area.ok() || !session_->broken()) return area;
+  patience_ = std::min(2 * std::max(patience_, kRequestPatience), kMaxPatience);
+  return Status{Error::kDisconnected, area.status().message()};
+}
+
+// The store may release slabs of a session that is gone, but not after it has asked a new one for any.
+void NodeBackend::release(const RemoteArea& area) {
+  if (slabs_ == 0) return;
+  --slabs_;
+  session_->release(area);
+}
+
+std::vector<std::uint64_t> NodeBackend::unshared_slabs() {
+  if (session_ == nullptr || session_->broken()) return {};
+  Result<std::vector<std::uint64_t>> ids = session_->unshared_slabs(deadline(kRequestPatience));
+  return ids.ok() ? std::move(*ids) : std::vector<std::uint64_t>();
+}
+
+void NodeBackend::annotate(NodeEvent& event) const {
+  if (session_ == nullptr) return;
+  const NodeStats& node = session_->node();
+  event.host = std::hash<std::string>()(node.host);
+  event.free_bytes = node.capacity_bytes - std::min(node.capacity_bytes, node.used_bytes);
+}
+
+Result<std::vector<Descriptor>> NodeBackend::prepare_child() {
+  if (session_ == nullptr) return Status{Error::kNotFound, "there is no session with " + name()};
+  if (session_->broken()) return Status{Error::kDisconnected, name() + " is out of reach"};
+  Result<std::vector<Descriptor>> descriptors = session_->prepare_child(deadline(kRequestPatience));
+  const Error error = descriptors.status().error();
+  if (descriptors.ok() || (!session_->broken() && error != Error::kTimedOut)) return descriptors;
+  watch();
+  patience_ = std::min(2 * std::max(patience_, kRequestPatience), kMaxPatience);
+  return Status{Error::kDisconnected, descriptors.status().message()};
+}
+
+Status NodeBackend::become_child(std::vector<Descriptor>* descriptors) {
+  watched_ = -1;
+  needs_resume_ = false;
+  told_of_break_ = false;
+  if (spare_ != nullptr) spare_->forget();
+  spare_.reset();
+  if (former_ != nullptr) former_->forget();
+  former_.reset();
+  if (session_ == nullptr) return {};
+  if (descriptors == nullptr) {
+    session_->forget();
+    lose_session(name() + " was out of reach when this process was forked");
+    former_.reset();
+    return {};
+  }
+  if (Status adopted = session_->become_child(std::move(*descriptors)); !adopted.ok()) return adopted;
+  watch();
+  return {};
+}
+
+}  // namespace farheap

@@ -1,0 +1,78 @@
+// Keeps the session with one node: opens it, resumes it, and tells the store what becomes of it.
+// Only the control thread calls it.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "transport/client/backend.h"
+#include "transport/client/session/session.h"
+
+namespace farheap {
+
+class NodeBackend final : public Backend {
+ public:
+  class Peers {
+   public:
+    virtual ~Peers() = default;
+
+    // True if a backend other than `asker` has a session with this very node, under another URL.
+    virtual bool reach(std::uint64_t incarnation, const NodeBackend& asker) const = 0;
+    virtual void on_bulletin(const std::string& bulletin) = 0;
+  };
+
+  // Without a URL, the private node.
+  NodeBackend(NodeId id, BackendContext& context, Peers& peers, std::optional<NodeUrl> url);
+  ~NodeBackend() override;
+
+  const std::optional<NodeUrl>& url() const { return url_; }
+  const Session* session() const { return session_.get(); }
+  bool holds_slabs() const { return slabs_ > 0; }
+
+  // What a pool says of the node. A zero host leaves that to the node.
+  void set_standing(Standing standing, std::uint64_t host);
+  // Gives the backend, which holds no slab, to another node.
+  void reassign(const NodeUrl& url);
+  void set_leaving(bool leaving);
+
+  void step() override;
+  void acquire() override;
+  Result<std::vector<Descriptor>> prepare_child() override;
+  Status become_child(std::vector<Descriptor>* descriptors) override;
+
+ private:
+  Result<std::unique_ptr<Channel>> connect() override;
+  Result<RemoteArea> grant(std::uint64_t bytes) override;
+  void release(const RemoteArea& area) override;
+  std::vector<std::uint64_t> unshared_slabs() override;
+  void annotate(NodeEvent& event) const override;
+
+  std::string name() const;
+  Instant deadline(Duration least) const;
+  Result<std::unique_ptr<Channel>> open_channel();
+  Status resume();
+  Status open_session();
+  void lose_session(std::string cause);
+  void watch();
+  void unwatch();
+  void list();
+
+  Peers& peers_;
+  std::optional<NodeUrl> url_;
+  Standing standing_ = Standing::kActive;
+  std::uint64_t host_ = 0;
+  std::optional<Standing> listed_as_;
+  std::optional<std::uint64_t> alias_of_;  // The incarnation of a node that another backend reaches.
+
+  std::unique_ptr<Session> session_;
+  std::unique_ptr<Session> former_;  // Kept until the store has destroyed its channel.
+  std::unique_ptr<Channel> spare_;   // Acquired before the store asked for one.
+  std::size_t slabs_ = 0;
+  int watched_ = -1;
+  bool needs_resume_ = false;
+  bool told_of_break_ = false;
+  bool introduced_ = false;
+  Duration patience_{};  // Grows with each call that times out.
+};
+
+}  // namespace farheap

@@ -1,0 +1,111 @@
+#include "transport/client/spill_backend.h"
+
+#include <fcntl.h>
+#include <poll.h>
+
+#include <cinttypes>
+
+#include "transport/os/entropy.h"
+#include "transport/os/socket.h"
+#include "transport/os/system_error.h"
+
+namespace farheap {
+
+SpillBackend::SpillBackend(NodeId id, BackendContext& context, std::string directory)
+    : Backend(id, context), path_(std::move(directory)), files_(context.mailbox) {
+  // Before the program can change its own directory. `connect` reports a failure.
+  static_cast<void>(open_directory());
+  post({.kind = NodeEvent::Kind::kListed, .text = path_, .standing = Standing::kSpill});
+}
+
+Status SpillBackend::open_directory() {
+  if (!directory_.valid()) directory_.reset(::open(path_.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+  return directory_.valid() ? Status{} : system_failure("open the spill directory " + path_);
+}
+
+Result<std::unique_ptr<Channel>> SpillBackend::connect() {
+  if (Status opened = open_directory(); !opened.ok()) return opened;
+  return files_.open_channel();
+}
+
+Descriptor SpillBackend::create_file() const {
+  constexpr mode_t kOwnerOnly = 0600;
+  Descriptor file(::openat(directory_.get(), ".", O_TMPFILE | O_RDWR | O_EXCL | O_CLOEXEC, kOwnerOnly));
+  if (file.valid() || errno != EOPNOTSUPP) return file;
+  const std::string name = format_text(".farheap-%016" PRIx64, random_value<std::uint64_t>());
+  file.reset(::openat(directory_.get(), name.c_str(), O_CREAT | O_RDWR | O_EXCL | O_CLOEXEC, kOwnerOnly));
+  if (file.valid()) ::unlinkat(directory_.get(), name.c_str(), 0);
+  return file;
+}
+
+// The blocks are reserved now, so that a full disk shows as a refusal and not as a failed write.
+Result<RemoteArea> SpillBackend::grant(std::uint64_t bytes) {
+  Descriptor file = create_file();
+  const auto size = static_cast<off_t>(bytes);
+  const bool sized = file.valid() && (::fallocate(file.get(), 0, 0, size) == 0 ||
+                                      (errno == EOPNOTSUPP && ::ftruncate(file.get(), size) == 0));
+  if (!sized) {
+    const bool full = errno == ENOSPC || errno == EDQUOT || errno == EFBIG;
+    return system_failure("make a file in the spill directory " + path_,
+                          full ? Error::kNoRoom : Error::kSystem);
+  }
+  // The pager reads ahead for itself.
+  ::posix_fadvise(file.get(), 0, 0, POSIX_FADV_RANDOM);
+  files_.add(next_id_, std::move(file));
+  return RemoteArea{.id = next_id_++, .bytes = bytes};
+}
+
+void SpillBackend::forget_departed_kin() {
+  std::erase_if(kin_, [](const Descriptor& end) { return wait_for(end.get(), POLLIN, Instant{}); });
+}
+
+std::vector<std::uint64_t> SpillBackend::unshared_slabs() {
+  forget_departed_kin();
+  std::vector<std::uint64_t> ids;
+  if (!kin_.empty()) return ids;
+  for (const SpillFiles::File& file : files_.all()) ids.push_back(file.id);
+  return ids;
+}
+
+// The directory, the files, and the ends for kin.
+Result<std::vector<Descriptor>> SpillBackend::prepare_child() {
+  forget_departed_kin();
+  if (files_.all().empty()) kin_.clear();
+  std::vector<int> shared;
+  if (directory_.valid()) shared.push_back(directory_.get());
+  for (const SpillFiles::File& file : files_.all()) shared.push_back(file.descriptor.get());
+  for (const Descriptor& end : kin_) shared.push_back(end.get());
+
+  std::vector<Descriptor> descriptors;
+  for (const int number : shared) {
+    Result<Descriptor> copy = duplicate(number);
+    if (!copy.ok()) return copy.status();
+    descriptors.push_back(std::move(*copy));
+  }
+  if (files_.all().empty()) return descriptors;
+  Result<std::pair<Descriptor, Descriptor>> ends = socket_pair();
+  if (!ends.ok()) return ends.status();
+  kin_.push_back(std::move(ends->first));
+  descriptors.push_back(std::move(ends->second));
+  return descriptors;
+}
+
+Status SpillBackend::become_child(std::vector<Descriptor>* descriptors) {
+  const bool had_directory = directory_.release() >= 0;
+  for (Descriptor& end : kin_) end.release();
+  kin_.clear();
+  if (descriptors == nullptr) {
+    files_.become_child({});
+    post(
+        {.kind = NodeEvent::Kind::kEmptied, .text = "the files in " + path_ + " were not passed on at fork"});
+    return {};
+  }
+  std::span<Descriptor> rest = *descriptors;
+  if (had_directory) directory_ = std::move(rest.front());
+  rest = rest.subspan(had_directory ? 1 : 0);
+  files_.become_child(rest.first(files_.all().size()));
+  for (Descriptor& end : rest.subspan(files_.all().size())) kin_.push_back(std::move(end));
+  return {};
+}
+
+}  // namespace farheap

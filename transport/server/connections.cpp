@@ -1,0 +1,96 @@
+#include "transport/server/connections.h"
+
+#include <algorithm>
+
+namespace farheap {
+
+Status Connections::check_room() const {
+  if (count() < limit_) return {};
+  return {Error::kBusy, format_text("it has its limit of %zu connections; raise --max-connections", limit_)};
+}
+
+Result<Connection*> Connections::add(Descriptor socket, Scheme scheme, Instant deadline) {
+  const std::uint64_t id = next_id_++;
+  if (Status status = poller_.add(socket.get(), EPOLLIN, id); !status.ok()) return status;
+  timed_.push_back(id);
+  return &(
+      controls_[id] = {
+          .id = id, .stream = wire::FrameStream{std::move(socket)}, .scheme = scheme, .deadline = deadline});
+}
+
+Connection* Connections::find(std::uint64_t id) {
+  const auto found = controls_.find(id);
+  return found != controls_.end() ? &found->second : nullptr;
+}
+
+void Connections::set_deadline(Connection& connection, Instant deadline) {
+  connection.deadline = deadline;
+  timed_.push_back(connection.id);
+}
+
+void Connections::turn_into_lane(std::uint64_t id, std::unique_ptr<Lane> lane) {
+  lanes_[id] = {.lane = std::move(lane), .events = find(id)->events};
+  controls_.erase(id);
+}
+
+Lane* Connections::find_lane(std::uint64_t id) {
+  const auto found = lanes_.find(id);
+  return found != lanes_.end() ? found->second.lane.get() : nullptr;
+}
+
+void Connections::close(std::uint64_t id) {
+  if (const Connection* connection = find(id)) poller_.remove(connection->stream.socket());
+  if (const Lane* lane = find_lane(id)) poller_.remove(lane->socket());
+  controls_.erase(id);
+  lanes_.erase(id);
+}
+
+void Connections::flush(Connection& connection) {
+  connection.stream.flush();
+  // EPOLLRDHUP reports a close even while requests are not being read.
+  const std::uint32_t wanted = (connection.takes_requests() ? EPOLLIN : EPOLLRDHUP) |
+                               (connection.stream.unsent_bytes() > 0 ? EPOLLOUT : 0U);
+  watch(connection.stream.socket(), connection.id, connection.events, wanted);
+}
+
+void Connections::schedule_lane(std::uint64_t id) {
+  WatchedLane& watched = lanes_[id];
+  watched.last_turn = ++turns_;
+  watch(watched.lane->socket(), id, watched.events, watched.lane->events());
+  if (watched.lane->deadline() != kNever && std::ranges::find(timed_, id) == timed_.end())
+    timed_.push_back(id);
+}
+
+std::uint64_t Connections::last_turn(std::uint64_t id) const {
+  const auto found = lanes_.find(id);
+  return found != lanes_.end() ? found->second.last_turn : 0;
+}
+
+void Connections::watch(int socket, std::uint64_t id, std::uint32_t& events, std::uint32_t wanted) {
+  if (std::exchange(events, wanted) != wanted) poller_.change(socket, wanted, id);
+}
+
+Instant Connections::deadline_of(std::uint64_t id) {
+  if (const Lane* lane = find_lane(id)) return lane->deadline();
+  const Connection* const connection = find(id);
+  return connection != nullptr ? connection->deadline : kNever;
+}
+
+Instant Connections::next_deadline() {
+  Instant earliest = kNever;
+  std::erase_if(timed_, [&](std::uint64_t id) {
+    const Instant deadline = deadline_of(id);
+    earliest = std::min(earliest, deadline);
+    return deadline == kNever;
+  });
+  return earliest;
+}
+
+std::vector<std::uint64_t> Connections::due(Instant now) {
+  std::vector<std::uint64_t> ids;
+  std::ranges::copy_if(timed_, std::back_inserter(ids),
+                       [&](std::uint64_t id) { return deadline_of(id) <= now; });
+  return ids;
+}
+
+}  // namespace farheap

@@ -1,0 +1,15 @@
+// Who may come in: the node's side of the handshake. The node's thread calls it.
+#pragma once
+
+#include "transport/server/connections.h"
+#include "transport/server/node.h"
+
+namespace farheap {
+
+// Without a key, a Unix socket admits only the node's own user and root.
+Status check_user(int socket, const NodeOptions& options);
+
+// Takes the next frame of a connection that is not yet greeted. A failure costs it the connection.
+Status advance_handshake(Connection& connection, const wire::Frame& frame, const NodeOptions& options);
+
+}  // namespace farheap

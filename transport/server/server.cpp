@@ -1,0 +1,297 @@
+#include "transport/server/server.h"
+
+#include <sys/prctl.h>
+#include <sys/utsname.h>
+
+#include <algorithm>
+
+#include "transport/os/clock.h"
+#include "transport/os/entropy.h"
+#include "transport/os/system_error.h"
+#include "transport/server/gate.h"
+
+namespace farheap {
+namespace {
+
+// Tokens from zero up are listeners.
+constexpr std::uint64_t kWakeupToken = Connections::kFirstId - 1;
+constexpr std::size_t kEventsPerTurn = 64;
+// With many busy clients, this many bulk turns pass before Urgent lanes are looked at again.
+constexpr std::size_t kBulkTurnsPerPass = 2;
+// The default of 50 µs would be several times the delays that lanes ask for.
+constexpr unsigned long kTimerSlackNanoseconds = 1000;
+
+bool shares_files(const NodeOptions& options) {
+  const bool local_clients =
+      options.listen.empty() || std::ranges::count(options.listen, Scheme::kShm, &NodeUrl::scheme) > 0;
+  return local_clients && MemoryFile::available();
+}
+
+NodeStats initial_stats(const NodeOptions& options) {
+  utsname host{};
+  ::uname(&host);
+  return {.version = FARHEAP_VERSION,
+          .host = host.nodename,
+          .incarnation = random_value<std::uint64_t>(),
+          .capacity_bytes = options.capacity_bytes,
+          .quota_bytes = options.quota_bytes};
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Node>> Node::create(NodeOptions options) {
+  Result<std::unique_ptr<Server>> server = Server::create(std::move(options));
+  if (!server.ok()) return server.status();
+  return std::unique_ptr<Node>{std::move(*server)};
+}
+
+Result<std::unique_ptr<Server>> Server::create(NodeOptions options) {
+  Result<Poller> poller = Poller::create();
+  if (!poller.ok()) return poller.status();
+  Result<Wakeup> wakeup = Wakeup::create();
+  if (!wakeup.ok()) return wakeup.status();
+  auto server = std::make_unique<Server>(std::move(options), std::move(*poller), std::move(*wakeup));
+  if (Status status = server->start(); !status.ok()) return status;
+  return server;
+}
+
+Server::Server(NodeOptions options, Poller poller, Wakeup wakeup)
+    : options_(std::move(options)),
+      stats_(initial_stats(options_)),
+      poller_(std::move(poller)),
+      wakeup_(std::move(wakeup)),
+      inventory_(stats_, shares_files(options_)),
+      responder_(options_.verbs),
+      lender_(inventory_, stats_),
+      connections_(poller_, options_.max_connections),
+      tenants_(options_, stats_, connections_, lender_),
+      dispatcher_(options_, stats_, connections_, tenants_, lender_, responder_, inventory_.in_files()) {}
+
+Status Server::start() {
+  for (const NodeUrl& url : options_.listen) {
+    if (Status status = listen(url); !status.ok()) return status;
+  }
+  Result<Descriptor> spare = duplicate(wakeup_.descriptor());
+  if (!spare.ok()) return spare.status();
+  spare_ = std::move(*spare);
+  if (Status status = poller_.add(wakeup_.descriptor(), EPOLLIN, kWakeupToken); !status.ok()) return status;
+  return inventory_.start();
+}
+
+Status Server::listen(const NodeUrl& url) {
+  Result<std::unique_ptr<Listener>> listener = Listener::open(url, options_);
+  if (!listener.ok()) return listener.status();
+  const int socket = (*listener)->socket();
+  if (url.scheme == Scheme::kRdma) {
+    const auto device = responder_.device_at(local_address(socket));
+    if (!device.ok()) return within(device.status(), "cannot listen on " + to_string(url));
+  }
+  urls_.push_back((*listener)->url());
+  listeners_.push_back(std::move(*listener));
+  return poller_.add(socket, EPOLLIN, listeners_.size() - 1);
+}
+
+void Server::run() {
+  ::prctl(PR_SET_TIMERSLACK, kTimerSlackNanoseconds);
+  while (!stopped_.load()) turn(kNever);
+}
+
+bool Server::turn(Instant deadline) {
+  std::unique_lock lock{mutex_};
+  deadline = std::min({deadline, connections_.next_deadline(), tenants_.next_expiry(), next_step_});
+  lock.unlock();
+  std::array<epoll_event, kEventsPerTurn> buffer;
+  const std::span<epoll_event> events = poller_.wait(buffer, deadline);
+  lock.lock();
+  const auto is_bulk = [&](const epoll_event& event) {
+    const Lane* const lane = connections_.find_lane(event.data.u64);
+    return lane != nullptr && !lane->owner().urgent;
+  };
+  const std::span<epoll_event> bulk = std::ranges::partition(events, std::not_fn(is_bulk));
+  for (const epoll_event& event : events.first(events.size() - bulk.size())) on_event(event);
+  // The others are still ready, and come up again. Least recently served first, so that none starves.
+  const auto last_turn = [&](const epoll_event& event) { return connections_.last_turn(event.data.u64); };
+  std::ranges::sort(bulk, {}, last_turn);
+  for (const epoll_event& event : bulk.first(std::min(bulk.size(), kBulkTurnsPerPass))) on_event(event);
+  on_time(monotonic_now());
+  if (listeners_.empty() && connections_.count() == 0) stop();
+  return !events.empty();
+}
+
+void Server::on_event(const epoll_event& event) {
+  const std::uint64_t token = event.data.u64;
+  if (token == kWakeupToken) return on_wakeup();
+  if (token < listeners_.size()) return accept(*listeners_[token]);
+  if (Lane* lane = connections_.find_lane(token))
+    return serve_lane(token, *lane, (event.events & ~EPOLLOUT) != 0);
+  serve_connection(token, event.events);
+}
+
+void Server::on_wakeup() {
+  wakeup_.clear();
+  for (const std::function<void()>& task : std::exchange(tasks_, {})) task();
+  const unsigned terminations = terminations_.load();
+  if (terminations == 0) return;
+  NodeExtension* const extension = tenants_.extension();
+  if (extension == nullptr || terminations > 1) return stop();
+  if (!std::exchange(asked_extension_to_terminate_, true) && extension->on_terminate()) stop();
+}
+
+void Server::on_time(Instant now) {
+  for (const std::uint64_t id : connections_.due(now)) {
+    if (Lane* lane = connections_.find_lane(id)) {
+      serve_lane(id, *lane, false);
+    } else if (Connection* connection = connections_.find(id)) {
+      ++stats_.refusals;
+      connection->stream.queue(refusal({Error::kTimedOut, "the handshake took too long"}));
+      disconnect(*connection);
+    }
+  }
+  tenants_.expire(now);
+  if (now >= next_step_) next_step_ = tenants_.extension()->step(now);
+}
+
+void Server::accept(const Listener& listener) {
+  Descriptor socket = accept_from(listener.socket());
+  if (!socket.valid()) {
+    if (errno != EMFILE && errno != ENFILE) return;
+    spare_.reset();
+    turn_away(accept_from(listener.socket()),
+              {Error::kBusy, "it has no descriptor left; raise its `ulimit -n`"});
+    if (Result<Descriptor> spare = duplicate(wakeup_.descriptor()); spare.ok()) spare_ = std::move(*spare);
+    return;
+  }
+  const Scheme scheme = listener.url().scheme;
+  Status welcome = connections_.check_room();
+  if (welcome.ok() && scheme == Scheme::kShm) welcome = check_user(socket.get(), options_);
+  if (!welcome.ok()) return turn_away(std::move(socket), welcome);
+  if (!connections_.add(std::move(socket), scheme, deadline_in(options_.handshake_timeout)).ok())
+    ++stats_.refusals;
+}
+
+void Server::turn_away(Descriptor socket, const Status& reason) {
+  ++stats_.refusals;
+  wire::FrameStream stream{std::move(socket)};
+  stream.queue(refusal(reason));
+  stream.flush();
+}
+
+void Server::serve_lane(std::uint64_t id, Lane& lane, bool readable) {
+  if (lane.serve(readable)) {
+    connections_.schedule_lane(id);
+  } else {
+    connections_.close(id);
+  }
+}
+
+void Server::serve_connection(std::uint64_t id, std::uint32_t events) {
+  Connection* connection = connections_.find(id);
+  if (connection == nullptr) return;
+  // A failure to send is not the end yet: a client's last requests may still be unread.
+  connection->stream.flush();
+  const bool closed = connection->takes_requests() ? !connection->stream.fill()
+                                                   : (events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0;
+  const Status breach = serve_requests(id);
+  connection = connections_.find(id);
+  if (connection == nullptr) return;
+  if (!breach.ok()) {
+    ++stats_.refusals;
+    connection->stream.queue(refusal(breach));
+  }
+  if (closed || !breach.ok()) return disconnect(*connection);
+  connections_.flush(*connection);
+}
+
+Status Server::serve_requests(std::uint64_t id) {
+  const auto malformed = [] { return Status{Error::kMalformed, "it could not make sense of a request"}; };
+  while (Connection* connection = connections_.find(id)) {
+    if (connection->stream.is_passing()) connection->stream.flush();
+    if (!connection->takes_requests()) break;
+    const std::optional<wire::Frame> frame = connection->stream.next();
+    if (!frame) return connection->stream.malformed() ? malformed() : Status{};
+    if (connection->stage != Connection::Stage::kGreeted) {
+      if (Status status = advance_handshake(*connection, *frame, options_); !status.ok()) return status;
+    } else if (!dispatcher_.dispatch(*connection, *frame)) {
+      return malformed();
+    }
+  }
+  return {};
+}
+
+void Server::disconnect(Connection& connection) {
+  connection.stream.flush();
+  Tenant* const tenant = tenants_.find(connection.session);
+  connections_.close(connection.id);
+  if (tenant != nullptr) tenants_.on_disconnected(*tenant);
+}
+
+void Server::set_extension(NodeExtension* extension) {
+  const std::lock_guard lock{mutex_};
+  tenants_.set_extension(extension);
+  next_step_ = extension != nullptr ? Instant{} : kNever;
+}
+
+Status Server::adopt_connection(Descriptor socket) {
+  const std::lock_guard lock{mutex_};
+  return connections_.add(std::move(socket), Scheme::kShm, kNever).status();
+}
+
+void Server::stop() {
+  stopped_.store(true);
+  wakeup_.signal();
+}
+
+void Server::terminate() {
+  terminations_.fetch_add(1);
+  wakeup_.signal();
+}
+
+NodeStats Server::stats() const {
+  const std::lock_guard lock{mutex_};
+  return tenants_.stats();
+}
+
+std::vector<ClientInfo> Server::clients() const {
+  const std::lock_guard lock{mutex_};
+  return tenants_.clients();
+}
+
+void Server::set_draining(bool draining) {
+  const std::lock_guard lock{mutex_};
+  if (std::exchange(stats_.draining, draining) != draining) tenants_.publish(tenants_.bulletin());
+}
+
+void Server::set_bulletin(std::string bulletin) {
+  CHECK(bulletin.size() <= kMaxExtensionBytes);
+  const std::lock_guard lock{mutex_};
+  if (bulletin != tenants_.bulletin()) tenants_.publish(std::move(bulletin));
+}
+
+void Server::post(std::function<void()> task) {
+  const std::lock_guard lock{mutex_};
+  tasks_.push_back(std::move(task));
+  wakeup_.signal();
+}
+
+void Server::reply(RequestId id, const Result<std::string>& answer) {
+  if (answer.ok()) CHECK(answer->size() <= kMaxExtensionBytes);
+  post([this, id = static_cast<std::uint64_t>(id), answer] {
+    Connection* const connection = connections_.find(id);
+    if (connection == nullptr || !std::exchange(connection->awaits_extension, false)) return;
+    connection->stream.queue(answer.ok() ? wire::Frame{.body = wire::encode(wire::Text{*answer})}
+                                         : refusal(answer.status()));
+    serve_connection(id, 0);
+  });
+}
+
+Result<std::span<std::byte>> Server::create_region(const std::string& name, std::uint64_t bytes,
+                                                   AtomicRoute atomics) {
+  CHECK(is_reserved(name));
+  const std::lock_guard lock{mutex_};
+  const Result<std::shared_ptr<Area>> region = inventory_.create_region(
+      {.name = name, .bytes = bytes, .atomics = atomics, .lifetime = RegionLifetime::kUntilRemoved}, 0);
+  if (!region.ok()) return region.status();
+  return std::span{(*region)->data(), bytes};
+}
+
+}  // namespace farheap
