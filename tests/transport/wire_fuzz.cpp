@@ -4,7 +4,7 @@
 
 #include "transport/channels/tcp/tcp_channel.h"
 #include "transport/client/session/client_session.h"
-#include "transport/server/server.h"
+#include "transport/server/node.h"
 
 namespace farheap {
 namespace {
@@ -25,7 +25,7 @@ void send_frame(wire::FrameStream& stream, FuzzedDataProvider& input) {
   stream.flush();
 }
 
-void settle(Server& server) {
+void settle(Node& server) {
   while (server.turn(kAtOnce)) {
   }
 }
@@ -33,7 +33,7 @@ void settle(Server& server) {
 void fuzz_node(FuzzedDataProvider& input) {
   // With a tcp address alone it has no memory files, and so gives lanes to Unix connections too.
   const auto server =
-      std::move(*Server::create({.listen = {{.host = "127.0.0.1", .port = 0}}, .capacity_bytes = kMiB}));
+      std::move(*Node::create({.listen = {{.host = "127.0.0.1", .port = 0}}, .capacity_bytes = kMiB}));
   const auto connect = [&](bool greeted) {
     auto [near, far] = std::move(*socket_pair());
     CHECK(server->adopt_connection(std::move(far)).ok());

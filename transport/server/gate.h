@@ -2,7 +2,7 @@
 #pragma once
 
 #include "transport/server/connections.h"
-#include "transport/server/node.h"
+#include "transport/server/node_options.h"
 
 namespace farheap {
 

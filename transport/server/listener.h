@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "transport/os/socket.h"
-#include "transport/server/node.h"
+#include "transport/server/node_options.h"
 
 namespace farheap {
 

@@ -8,6 +8,6 @@ transport_sources += files(
   'lender.cpp',
   'listener.cpp',
   'memory_worker.cpp',
-  'server.cpp',
+  'node.cpp',
   'tenants.cpp',
 )

@@ -1,110 +1,102 @@
 // A memory node: it lends slabs and regions to sessions, and knows nothing of pages.
 //
-// One thread calls `run`. Any thread may call the rest, the extension's hooks included.
+// One thread calls `run`, an event loop over listeners, control connections and lanes. The loop holds a lock
+// except while it waits, so any thread may call the rest, the extension's hooks included.
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
-#include <optional>
+#include <mutex>
 #include <span>
-#include <string>
-#include <string_view>
-#include <vector>
 
-#include "core/base/status.h"
-#include "core/channel/notify_policy.h"
-#include "core/settings/node_url.h"
-#include "transport/os/descriptor.h"
-#include "transport/security/key.h"
-#include "transport/wire/types.h"
+#include "transport/server/dispatcher.h"
+#include "transport/server/listener.h"
+#include "transport/server/node_options.h"
 
 namespace farheap {
-
-struct Verbs;
-
-struct NodeOptions {
-  std::vector<NodeUrl> listen;
-  std::uint64_t capacity_bytes = 0;
-  std::uint64_t quota_bytes = 0;  // For each session; zero for none.
-  std::optional<Key> key;
-  std::optional<Key> admin_key;  // Without one, every client is an administrator.
-  bool insecure = false;         // Allows listening beyond loopback with no key.
-  Duration max_hold = std::chrono::minutes{10};
-  Duration handshake_timeout = std::chrono::seconds{5};
-  std::size_t max_connections = 4096;
-  NotifyPolicyFactory notify_policy;  // For tcp.
-  const Verbs* verbs = nullptr;       // Null for libibverbs.
-};
-
-struct ClientInfo {
-  std::uint64_t session = 0;
-  std::string name;
-  std::string address;  // Its IP address, or its process id on shm.
-  std::uint64_t slab_bytes = 0;
-  bool connected = false;
-};
-
-enum class RequestId : std::uint64_t {};
-
-// What a pool adds to a node. The hooks run on the node's thread, so they must not block.
-class NodeExtension {
- public:
-  virtual ~NodeExtension() = default;
-
-  // A client's `ask_extension`. Answer with `Node::reply`, now or later and from any thread.
-  virtual void on_request(RequestId id, std::uint64_t session, bool from_admin, std::string_view request) = 0;
-
-  // The session's sockets and queue pairs are gone, so nothing that it posted on them can still land.
-  virtual void on_session_end(std::uint64_t /*session*/) {}
-
-  // Called when `run` starts, and then at the time that it last returned.
-  virtual Instant step(Instant /*now*/) { return kNever; }
-
-  // The first `Node::terminate`. False keeps the node running until somebody calls `stop`.
-  virtual bool on_terminate() { return true; }
-};
 
 class Node {
  public:
   // Listens at once; clients are served from `run` on.
   static Result<std::unique_ptr<Node>> create(NodeOptions options);
-  virtual ~Node() = default;
+  Node(const Node&) = delete;
+  ~Node() { inventory_.stop(); }
 
   // Where it listens, in the order given, with the ports that were picked.
-  virtual const std::vector<NodeUrl>& urls() const = 0;
+  const std::vector<NodeUrl>& urls() const { return urls_; }
 
   // Before `run`. The extension must outlive it.
-  virtual void set_extension(NodeExtension* extension) = 0;
+  void set_extension(NodeExtension* extension);
 
   // Before `run`: serves the other end of a Unix socket pair, with no check of its user. A node that
   // listens nowhere stops when its last connection closes.
-  virtual Status adopt_connection(Descriptor socket) = 0;
+  Status adopt_connection(Descriptor socket);
 
-  virtual void run() = 0;
+  void run();
+  // One pass of `run`, which waits no longer than `deadline`. Returns whether any descriptor was ready.
+  bool turn(Instant deadline);
 
   // Both are safe in a signal handler. `terminate` asks the extension first; a second one does not.
-  virtual void stop() = 0;
-  virtual void terminate() = 0;
+  void stop();
+  void terminate();
 
-  virtual NodeStats stats() const = 0;
-  virtual std::vector<ClientInfo> clients() const = 0;
+  NodeStats stats() const;
+  std::vector<ClientInfo> clients() const;
 
   // A draining node grants no slab, and tells each session, now and whenever one opens or resumes.
-  virtual void set_draining(bool draining) = 0;
+  void set_draining(bool draining);
 
   // Up to kMaxExtensionBytes for every session, present and future. A slow reader gets only the latest.
-  virtual void set_bulletin(std::string bulletin) = 0;
+  void set_bulletin(std::string bulletin);
 
   // Runs `task` on the node's thread.
-  virtual void post(std::function<void()> task) = 0;
+  void post(std::function<void()> task);
 
   // Does nothing if the client has gone.
-  virtual void reply(RequestId id, const Result<std::string>& answer) = 0;
+  void reply(RequestId id, const Result<std::string>& answer);
 
   // Creates one of the node's own regions (see kReservedRegionPrefix), which lasts as long as the node
   // and does not count against its capacity.
-  virtual Result<std::span<std::byte>> create_region(const std::string& name, std::uint64_t bytes,
-                                                     AtomicRoute atomics) = 0;
+  Result<std::span<std::byte>> create_region(const std::string& name, std::uint64_t bytes,
+                                             AtomicRoute atomics);
+
+ private:
+  Node(NodeOptions options, Poller poller, Wakeup wakeup);
+  Status start();
+  Status listen(const NodeUrl& url);
+
+  void on_event(const epoll_event& event);
+  void on_wakeup();
+  void on_time(Instant now);
+  void accept(const Listener& listener);
+  void turn_away(Descriptor socket, const Status& reason);
+  void serve_lane(std::uint64_t id, Lane& lane, bool readable);
+  void serve_connection(std::uint64_t id, std::uint32_t events);
+  Status serve_requests(std::uint64_t id);
+  void disconnect(Connection& connection);
+
+  mutable std::recursive_mutex mutex_;
+  NodeOptions options_;
+  NodeStats stats_;
+  Poller poller_;
+  Wakeup wakeup_;
+  Descriptor spare_;  // Given up for a moment to turn a client away when no descriptor is left.
+  std::vector<std::unique_ptr<Listener>> listeners_;
+  std::vector<NodeUrl> urls_;
+
+  Inventory inventory_;
+  Responder responder_;
+  Lender lender_;
+  Connections connections_;
+  Tenants tenants_;
+  Dispatcher dispatcher_;
+
+  std::vector<std::function<void()>> tasks_;
+  Instant next_step_ = kNever;
+  bool asked_extension_to_terminate_ = false;
+  std::atomic<unsigned> terminations_{0};
+  std::atomic<bool> stopped_{false};
 };
 
 }  // namespace farheap

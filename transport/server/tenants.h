@@ -6,7 +6,7 @@
 
 #include "transport/server/connections.h"
 #include "transport/server/lender.h"
-#include "transport/server/node.h"
+#include "transport/server/node_options.h"
 
 namespace farheap {
 

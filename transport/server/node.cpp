@@ -1,4 +1,4 @@
-#include "transport/server/server.h"
+#include "transport/server/node.h"
 
 #include <sys/prctl.h>
 #include <sys/utsname.h>
@@ -40,22 +40,16 @@ NodeStats initial_stats(const NodeOptions& options) {
 }  // namespace
 
 Result<std::unique_ptr<Node>> Node::create(NodeOptions options) {
-  Result<std::unique_ptr<Server>> server = Server::create(std::move(options));
-  if (!server.ok()) return server.status();
-  return std::unique_ptr<Node>{std::move(*server)};
-}
-
-Result<std::unique_ptr<Server>> Server::create(NodeOptions options) {
   Result<Poller> poller = Poller::create();
   if (!poller.ok()) return poller.status();
   Result<Wakeup> wakeup = Wakeup::create();
   if (!wakeup.ok()) return wakeup.status();
-  auto server = std::make_unique<Server>(std::move(options), std::move(*poller), std::move(*wakeup));
-  if (Status status = server->start(); !status.ok()) return status;
-  return server;
+  std::unique_ptr<Node> node{new Node{std::move(options), std::move(*poller), std::move(*wakeup)}};
+  if (Status status = node->start(); !status.ok()) return status;
+  return node;
 }
 
-Server::Server(NodeOptions options, Poller poller, Wakeup wakeup)
+Node::Node(NodeOptions options, Poller poller, Wakeup wakeup)
     : options_(std::move(options)),
       stats_(initial_stats(options_)),
       poller_(std::move(poller)),
@@ -67,7 +61,7 @@ Server::Server(NodeOptions options, Poller poller, Wakeup wakeup)
       tenants_(options_, stats_, connections_, lender_),
       dispatcher_(options_, stats_, connections_, tenants_, lender_, responder_, inventory_.in_files()) {}
 
-Status Server::start() {
+Status Node::start() {
   for (const NodeUrl& url : options_.listen) {
     if (Status status = listen(url); !status.ok()) return status;
   }
@@ -78,7 +72,7 @@ Status Server::start() {
   return inventory_.start();
 }
 
-Status Server::listen(const NodeUrl& url) {
+Status Node::listen(const NodeUrl& url) {
   Result<std::unique_ptr<Listener>> listener = Listener::open(url, options_);
   if (!listener.ok()) return listener.status();
   const int socket = (*listener)->socket();
@@ -91,12 +85,12 @@ Status Server::listen(const NodeUrl& url) {
   return poller_.add(socket, EPOLLIN, listeners_.size() - 1);
 }
 
-void Server::run() {
+void Node::run() {
   ::prctl(PR_SET_TIMERSLACK, kTimerSlackNanoseconds);
   while (!stopped_.load()) turn(kNever);
 }
 
-bool Server::turn(Instant deadline) {
+bool Node::turn(Instant deadline) {
   std::unique_lock lock{mutex_};
   deadline = std::min({deadline, connections_.next_deadline(), tenants_.next_expiry(), next_step_});
   lock.unlock();
@@ -118,7 +112,7 @@ bool Server::turn(Instant deadline) {
   return !events.empty();
 }
 
-void Server::on_event(const epoll_event& event) {
+void Node::on_event(const epoll_event& event) {
   const std::uint64_t token = event.data.u64;
   if (token == kWakeupToken) return on_wakeup();
   if (token < listeners_.size()) return accept(*listeners_[token]);
@@ -127,7 +121,7 @@ void Server::on_event(const epoll_event& event) {
   serve_connection(token, event.events);
 }
 
-void Server::on_wakeup() {
+void Node::on_wakeup() {
   wakeup_.clear();
   for (const std::function<void()>& task : std::exchange(tasks_, {})) task();
   const unsigned terminations = terminations_.load();
@@ -137,7 +131,7 @@ void Server::on_wakeup() {
   if (!std::exchange(asked_extension_to_terminate_, true) && extension->on_terminate()) stop();
 }
 
-void Server::on_time(Instant now) {
+void Node::on_time(Instant now) {
   for (const std::uint64_t id : connections_.due(now)) {
     if (Lane* lane = connections_.find_lane(id)) {
       serve_lane(id, *lane, false);
@@ -151,7 +145,7 @@ void Server::on_time(Instant now) {
   if (now >= next_step_) next_step_ = tenants_.extension()->step(now);
 }
 
-void Server::accept(const Listener& listener) {
+void Node::accept(const Listener& listener) {
   Descriptor socket = accept_from(listener.socket());
   if (!socket.valid()) {
     if (errno != EMFILE && errno != ENFILE) return;
@@ -169,14 +163,14 @@ void Server::accept(const Listener& listener) {
     ++stats_.refusals;
 }
 
-void Server::turn_away(Descriptor socket, const Status& reason) {
+void Node::turn_away(Descriptor socket, const Status& reason) {
   ++stats_.refusals;
   wire::FrameStream stream{std::move(socket)};
   stream.queue(refusal(reason));
   stream.flush();
 }
 
-void Server::serve_lane(std::uint64_t id, Lane& lane, bool readable) {
+void Node::serve_lane(std::uint64_t id, Lane& lane, bool readable) {
   if (lane.serve(readable)) {
     connections_.schedule_lane(id);
   } else {
@@ -184,7 +178,7 @@ void Server::serve_lane(std::uint64_t id, Lane& lane, bool readable) {
   }
 }
 
-void Server::serve_connection(std::uint64_t id, std::uint32_t events) {
+void Node::serve_connection(std::uint64_t id, std::uint32_t events) {
   Connection* connection = connections_.find(id);
   if (connection == nullptr) return;
   // A failure to send is not the end yet: a client's last requests may still be unread.
@@ -202,7 +196,7 @@ void Server::serve_connection(std::uint64_t id, std::uint32_t events) {
   connections_.flush(*connection);
 }
 
-Status Server::serve_requests(std::uint64_t id) {
+Status Node::serve_requests(std::uint64_t id) {
   const auto malformed = [] { return Status{Error::kMalformed, "it could not make sense of a request"}; };
   while (Connection* connection = connections_.find(id)) {
     if (connection->stream.is_passing()) connection->stream.flush();
@@ -218,62 +212,62 @@ Status Server::serve_requests(std::uint64_t id) {
   return {};
 }
 
-void Server::disconnect(Connection& connection) {
+void Node::disconnect(Connection& connection) {
   connection.stream.flush();
   Tenant* const tenant = tenants_.find(connection.session);
   connections_.close(connection.id);
   if (tenant != nullptr) tenants_.on_disconnected(*tenant);
 }
 
-void Server::set_extension(NodeExtension* extension) {
+void Node::set_extension(NodeExtension* extension) {
   const std::lock_guard lock{mutex_};
   tenants_.set_extension(extension);
   next_step_ = extension != nullptr ? Instant{} : kNever;
 }
 
-Status Server::adopt_connection(Descriptor socket) {
+Status Node::adopt_connection(Descriptor socket) {
   const std::lock_guard lock{mutex_};
   return connections_.add(std::move(socket), Scheme::kShm, kNever).status();
 }
 
-void Server::stop() {
+void Node::stop() {
   stopped_.store(true);
   wakeup_.signal();
 }
 
-void Server::terminate() {
+void Node::terminate() {
   terminations_.fetch_add(1);
   wakeup_.signal();
 }
 
-NodeStats Server::stats() const {
+NodeStats Node::stats() const {
   const std::lock_guard lock{mutex_};
   return tenants_.stats();
 }
 
-std::vector<ClientInfo> Server::clients() const {
+std::vector<ClientInfo> Node::clients() const {
   const std::lock_guard lock{mutex_};
   return tenants_.clients();
 }
 
-void Server::set_draining(bool draining) {
+void Node::set_draining(bool draining) {
   const std::lock_guard lock{mutex_};
   if (std::exchange(stats_.draining, draining) != draining) tenants_.publish(tenants_.bulletin());
 }
 
-void Server::set_bulletin(std::string bulletin) {
+void Node::set_bulletin(std::string bulletin) {
   CHECK(bulletin.size() <= kMaxExtensionBytes);
   const std::lock_guard lock{mutex_};
   if (bulletin != tenants_.bulletin()) tenants_.publish(std::move(bulletin));
 }
 
-void Server::post(std::function<void()> task) {
+void Node::post(std::function<void()> task) {
   const std::lock_guard lock{mutex_};
   tasks_.push_back(std::move(task));
   wakeup_.signal();
 }
 
-void Server::reply(RequestId id, const Result<std::string>& answer) {
+void Node::reply(RequestId id, const Result<std::string>& answer) {
   if (answer.ok()) CHECK(answer->size() <= kMaxExtensionBytes);
   post([this, id = static_cast<std::uint64_t>(id), answer] {
     Connection* const connection = connections_.find(id);
@@ -284,8 +278,8 @@ void Server::reply(RequestId id, const Result<std::string>& answer) {
   });
 }
 
-Result<std::span<std::byte>> Server::create_region(const std::string& name, std::uint64_t bytes,
-                                                   AtomicRoute atomics) {
+Result<std::span<std::byte>> Node::create_region(const std::string& name, std::uint64_t bytes,
+                                                 AtomicRoute atomics) {
   CHECK(is_reserved(name));
   const std::lock_guard lock{mutex_};
   const Result<std::shared_ptr<Area>> region = inventory_.create_region(
