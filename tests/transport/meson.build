@@ -6,13 +6,24 @@ transport_rig = static_library(
 
 transport_test = executable(
   'transport_test',
-  'channel_test.cpp', 'every_transport.cpp', 'fork_test.cpp', 'gcm_cipher_test.cpp', 'policy_test.cpp', 'protocol_test.cpp',
-  'region_test.cpp', 'serve_test.cpp', 'session_test.cpp', 'silence_test.cpp', 'verbs_test.cpp',
+  'allocation_test.cpp',
+  'channel_test.cpp',
+  'every_transport.cpp',
+  'fork_test.cpp',
+  'gcm_cipher_test.cpp',
+  'policy_test.cpp',
+  'protocol_test.cpp',
+  'region_test.cpp',
+  'serve_test.cpp',
+  'session_test.cpp',
+  'silence_test.cpp',
+  'verbs_test.cpp',
   link_with: transport_rig, dependencies: [criterion_dep, transport_test_deps], cpp_args: '-O0',
 )
 test(
   'transport', transport_test,
-  args: ['--filter', '@(shm|tcp|fake_rdma|calibration|protocol|sealing|verbs)/*'], suite: 'unit', timeout: 300,
+  args: ['--filter', '@(shm|tcp|fake_rdma|allocation|calibration|protocol|sealing|verbs)/*'],
+  suite: 'unit', timeout: 300,
 )
 test(
   'transport-processes', transport_test,

@@ -72,9 +72,11 @@ bool Backing::prepare_step() {
     ::madvise(start, kPageBytes, MADV_POPULATE_WRITE);
     ::madvise(start, step, kMadviseCollapse);
   }
-  if (::madvise(start, step, MADV_POPULATE_WRITE) != 0) return false;
+  const bool supplied = ::madvise(start, step, MADV_POPULATE_WRITE) == 0;
   prepared_bytes_ += step;
-  return prepared_bytes_ < bytes().size();
+  if (supplied && prepared_bytes_ < bytes().size()) return true;
+  allocation_.store(supplied ? Allocation::kComplete : Allocation::kFailed, std::memory_order_release);
+  return false;
 }
 
 bool Backing::discard_step() {

@@ -2,6 +2,7 @@
 // goes back to the kernel rather than to another client.
 #pragma once
 
+#include <atomic>
 #include <memory>
 
 #include "transport/os/descriptor.h"
@@ -25,6 +26,8 @@ struct MemoryFile {
 
 class Backing {
  public:
+  enum class Allocation : std::uint8_t { kUnfinished, kComplete, kFailed };
+
   // What is prepared or given back at a time: one huge page, which holds up a client's own call only briefly.
   static constexpr std::size_t kStepBytes = 2 * kMiB;
 
@@ -34,9 +37,11 @@ class Backing {
   std::span<std::byte> bytes() const { return mapping_.bytes(); }
   const MemoryFile* file() const { return file_.get(); }
   std::uint64_t file_offset() const { return file_offset_; }
+  // How far `prepare_step` has come. Any thread. The acquire pairs with its release.
+  Allocation allocation() const { return allocation_.load(std::memory_order_acquire); }
 
   // The next two belong to one thread, and return false when no step is left.
-  // Has the kernel supply pages now, so that a client's first write need not wait for them.
+  // Has the kernel supply pages now, so that a client's first write neither waits nor pays for them.
   bool prepare_step();
   // Gives pages back, even those of a file that lives on for other slabs.
   bool discard_step();
@@ -47,6 +52,7 @@ class Backing {
   std::uint64_t file_offset_ = 0;
   std::size_t prepared_bytes_ = 0;
   std::size_t discarded_bytes_ = 0;
+  std::atomic<Allocation> allocation_{Allocation::kUnfinished};
 };
 
 }  // namespace farheap

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <unordered_map>
 
 #include "core/settings/node_url.h"
@@ -14,6 +15,10 @@ namespace farheap {
 
 struct Connection {
   enum class Stage : std::uint8_t { kAwaitingHello, kAwaitingProof, kGreeted };
+  struct PendingGrant {
+    std::uint64_t slab = 0;
+    wire::Frame reply;
+  };
 
   std::uint64_t id = 0;
   wire::FrameStream stream;
@@ -24,6 +29,7 @@ struct Connection {
   std::uint64_t session = 0;
   Instant deadline = kNever;  // It is closed if it has no session by then.
   bool awaits_extension = false;
+  std::optional<PendingGrant> pending_grant;  // Answered once the slab is allocated.
   bool news_unseen = false;
   std::uint64_t news_version = 0;  // The last that it was sent.
   std::uint32_t events = EPOLLIN;
@@ -31,7 +37,8 @@ struct Connection {
   // Replies keep the order of requests, and a client that does not read them is not read from.
   bool takes_requests() const {
     constexpr std::size_t kMaxUnsentBytes = 4 * kMaxFrameBytes;
-    return !awaits_extension && !stream.is_passing() && stream.unsent_bytes() < kMaxUnsentBytes;
+    return !awaits_extension && !pending_grant && !stream.is_passing() &&
+           stream.unsent_bytes() < kMaxUnsentBytes;
   }
 };
 

@@ -120,8 +120,8 @@ bool Dispatcher::dispatch_in_session(Connection& connection, Tenant& tenant, con
         return Status{};
       });
     case Type::kGrantSlab:
-      return answer<wire::GrantSlab>(
-          connection, frame, [&](auto& request) { return lender_.grant_slab(tenant, request.bytes); });
+      return take<wire::GrantSlab>(frame,
+                                   [&](auto& request) { grant_slab(connection, tenant, request.bytes); });
     case Type::kRelease:
       return take<wire::Release>(frame, [&](auto& request) { lender_.release(tenant, request.area); });
     case Type::kListAreas:
@@ -215,6 +215,43 @@ Result<Descriptor> Dispatcher::dial(const Connection& connection) {
   (*added)->stage = Connection::Stage::kGreeted;
   (*added)->is_admin = connection.is_admin;
   return std::move(ends->second);
+}
+
+void Dispatcher::grant_slab(Connection& connection, Tenant& tenant, std::uint64_t bytes) {
+  Result<Grant> grant = lender_.grant_slab(tenant, bytes);
+  if (!grant.ok() || tenant.profile.medium != wire::Medium::kFiles)
+    return connection.stream.queue(reply_of(std::move(grant)));
+  // A page of a memory file is charged to the cgroup that touches it first, which must not be the client's.
+  const std::uint64_t slab = grant->terms.id;
+  connection.pending_grant = Connection::PendingGrant{.slab = slab, .reply = reply_of(std::move(*grant))};
+  awaiting_grants_.push_back(connection.id);
+}
+
+std::vector<std::uint64_t> Dispatcher::answer_pending_grants() {
+  std::vector<std::uint64_t> answered;
+  for (const std::uint64_t id : std::exchange(awaiting_grants_, {})) {
+    if (Connection* const connection = connections_.find(id))
+      (answer_pending_grant(*connection) ? answered : awaiting_grants_).push_back(id);
+  }
+  return answered;
+}
+
+bool Dispatcher::answer_pending_grant(Connection& connection) {
+  // The connection has taken no request since, so its session still holds the slab.
+  Tenant* const tenant = tenants_.find(connection.session);
+  CHECK(tenant != nullptr && connection.pending_grant.has_value());
+  Connection::PendingGrant& grant = *connection.pending_grant;
+  switch (tenant->holdings.at(grant.slab).area->backing->allocation()) {
+    case Backing::Allocation::kUnfinished: return false;
+    case Backing::Allocation::kComplete: connection.stream.queue(std::move(grant.reply)); break;
+    case Backing::Allocation::kFailed:
+      lender_.release(*tenant, grant.slab);
+      connection.stream.queue(refusal(
+          {Error::kNoRoom, "its host has no memory left for a slab; add a node, or free memory there"}));
+      break;
+  }
+  connection.pending_grant.reset();
+  return true;
 }
 
 Status Dispatcher::attach_lane(Connection& connection, const wire::AttachLane& request) {

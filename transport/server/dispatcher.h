@@ -24,6 +24,9 @@ class Dispatcher {
   // breach of the protocol, which costs the connection. The connection may have turned into a lane.
   bool dispatch(Connection& connection, const wire::Frame& frame);
 
+  // Queues the replies to the grants whose allocation has ended, and returns the ids of their connections.
+  std::vector<std::uint64_t> answer_pending_grants();
+
  private:
   bool dispatch_without_session(Connection& connection, const wire::Frame& frame);
   bool dispatch_in_session(Connection& connection, Tenant& tenant, const wire::Frame& frame);
@@ -32,6 +35,8 @@ class Dispatcher {
   Result<wire::Opened> resume(Connection& connection, const wire::Resume& request);
   Result<wire::Ticket> clone(Tenant& parent);
   Result<Descriptor> dial(const Connection& connection);
+  void grant_slab(Connection& connection, Tenant& tenant, std::uint64_t bytes);
+  bool answer_pending_grant(Connection& connection);
   Status attach_lane(Connection& connection, const wire::AttachLane& request);
   static Result<wire::QueueEndpoint> connect_queues(Tenant& tenant, const wire::ConnectQueues& request);
   bool watch(Tenant& tenant, const wire::Watch& request);
@@ -44,6 +49,7 @@ class Dispatcher {
   Lender& lender_;
   Responder& responder_;
   bool shares_files_;
+  std::vector<std::uint64_t> awaiting_grants_;  // Connections, some of which may have closed.
 };
 
 }  // namespace farheap

@@ -55,7 +55,7 @@ Result<std::shared_ptr<Area>> Inventory::create(Area area, std::shared_ptr<Memor
   area.id = ++last_id_;
   area.backing = *backing;
   account(area, +1);
-  worker_.prepare(area.backing);
+  worker_.prepare(area.backing, !area.is_region && area.backing->file() != nullptr);
   return std::shared_ptr<Area>{new Area{std::move(area)}, [this](Area* unused) {
                                  const std::unique_ptr<Area> gone{unused};
                                  account(*gone, -1);

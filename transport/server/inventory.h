@@ -13,7 +13,9 @@ namespace farheap {
 class Inventory {
  public:
   // Keeps the memory figures of `stats`. `in_files` makes regions shareable with clients on this host.
-  Inventory(NodeStats& stats, bool in_files) : stats_(stats), in_files_(in_files) {}
+  // `allocated` is signalled whenever the allocation of a slab in a file has ended.
+  Inventory(NodeStats& stats, bool in_files, Wakeup& allocated)
+      : stats_(stats), in_files_(in_files), worker_(allocated) {}
 
   Status start() { return worker_.start(); }
   // From here on nothing is emptied: a client on this host may outlive the node, and must not read zeros.

@@ -26,30 +26,38 @@ Status MemoryWorker::start() {
   return {};
 }
 
-void MemoryWorker::prepare(std::shared_ptr<Backing> backing) {
+void MemoryWorker::prepare(std::shared_ptr<Backing> backing, bool awaited) {
   const std::lock_guard lock{mutex_};
-  to_prepare_.push_back(std::move(backing));
+  (awaited ? awaited_ : to_prepare_).push_back(std::move(backing));
   has_work_.notify_one();
 }
 
 void MemoryWorker::discard(std::shared_ptr<Backing> backing) {
   const std::lock_guard lock{mutex_};
+  std::erase(awaited_, backing);
   std::erase(to_prepare_, backing);
   to_discard_.push_back(std::move(backing));
   has_work_.notify_one();
 }
 
+MemoryWorker::Backlog* MemoryWorker::most_urgent() {
+  // Discarding comes first, so that the node never holds more than it has lent.
+  for (Backlog* backlog : {&to_discard_, &awaited_, &to_prepare_}) {
+    if (!backlog->empty()) return backlog;
+  }
+  return nullptr;
+}
+
 void MemoryWorker::work() {
   for (;;) {
     std::unique_lock lock{mutex_};
-    has_work_.wait(lock, [&] { return stopping_ || !to_prepare_.empty() || !to_discard_.empty(); });
+    has_work_.wait(lock, [&] { return stopping_ || most_urgent() != nullptr; });
     if (stopping_) return;
-    // Discarding comes first, so that the node never holds more than it has lent.
-    const bool discarding = !to_discard_.empty();
-    auto& queue = discarding ? to_discard_ : to_prepare_;
+    Backlog& queue = *most_urgent();
     const std::shared_ptr<Backing> backing = queue.front();
     lock.unlock();
-    const bool has_more = discarding ? backing->discard_step() : backing->prepare_step();
+    const bool has_more = &queue == &to_discard_ ? backing->discard_step() : backing->prepare_step();
+    if (!has_more && &queue == &awaited_) prepared_.signal();
     lock.lock();
     if (!has_more && !queue.empty() && queue.front() == backing) queue.pop_front();
     lock.unlock();  // The last reference unmaps, which takes time.

@@ -54,7 +54,7 @@ Node::Node(NodeOptions options, Poller poller, Wakeup wakeup)
       stats_(initial_stats(options_)),
       poller_(std::move(poller)),
       wakeup_(std::move(wakeup)),
-      inventory_(stats_, shares_files(options_)),
+      inventory_(stats_, shares_files(options_), wakeup_),
       responder_(options_.verbs),
       lender_(inventory_, stats_),
       connections_(poller_, options_.max_connections),
@@ -124,6 +124,7 @@ void Node::on_event(const epoll_event& event) {
 void Node::on_wakeup() {
   wakeup_.clear();
   for (const std::function<void()>& task : std::exchange(tasks_, {})) task();
+  for (const std::uint64_t id : dispatcher_.answer_pending_grants()) serve_connection(id, 0);
   const unsigned terminations = terminations_.load();
   if (terminations == 0) return;
   NodeExtension* const extension = tenants_.extension();
