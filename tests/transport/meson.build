@@ -17,6 +17,7 @@ transport_test = executable(
   'serve_test.cpp',
   'session_test.cpp',
   'silence_test.cpp',
+  'termination_test.cpp',
   'verbs_test.cpp',
   link_with: transport_rig, dependencies: [criterion_dep, transport_test_deps], cpp_args: '-O0',
 )
@@ -27,7 +28,8 @@ test(
 )
 test(
   'transport-processes', transport_test,
-  args: ['--filter', '@(forking|private_node|serve)/*'], depends: farheap_command, suite: 'process', timeout: 300,
+  args: ['--filter', '@(forking|private_node|serve|termination)/*'],
+  depends: farheap_command, suite: 'process', timeout: 300,
 )
 test(
   'transport-silence', transport_test,

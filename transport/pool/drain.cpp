@@ -4,6 +4,7 @@
 
 #include "core/settings/quantities.h"
 #include "transport/os/clock.h"
+#include "transport/server/drain_report.h"
 
 namespace farheap {
 namespace {
@@ -43,14 +44,7 @@ Status check_room(const PoolAdmin& admin, const Member& member, std::uint64_t ne
 }
 
 Status blame_holders(const Member& member, const Holders& holders, Duration patience) {
-  std::string names;
-  for (const ClientInfo& client : holders.named) {
-    names += format_text("%s%s at %s (%s%s)", names.empty() ? "" : ", ", client.name.c_str(),
-                         client.address.c_str(), format_size(client.slab_bytes).c_str(),
-                         client.connected ? "" : ", disconnected");
-  }
-  if (holders.count > holders.named.size())
-    names += format_text(" and %zu more", holders.count - holders.named.size());
+  const std::string names = list_clients(holders.named, holders.count);
   return {Error::kTimedOut, "nothing has left " + to_string(member.url) + " for " +
                                 format_duration(patience) +
                                 "; these clients do not answer, or find no other node for a copy: " + names +

@@ -102,10 +102,10 @@ Result<std::string> PoolMember::answer(std::uint64_t session, const PoolRequest&
 }
 
 bool PoolMember::on_terminate() {
-  if (!replica_) return true;
+  if (!replica_) return false;
   replica_->drain_for_good();
   departure_.emplace(node_, replica_->known(), keys_);
-  return false;
+  return true;
 }
 
 }  // namespace farheap

@@ -2,6 +2,7 @@ transport_sources += files(
   'backing.cpp',
   'connections.cpp',
   'dispatcher.cpp',
+  'drain_report.cpp',
   'gate.cpp',
   'inventory.cpp',
   'lane.cpp',

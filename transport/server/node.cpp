@@ -93,6 +93,7 @@ void Node::run() {
 bool Node::turn(Instant deadline) {
   std::unique_lock lock{mutex_};
   deadline = std::min({deadline, connections_.next_deadline(), tenants_.next_expiry(), next_step_});
+  if (drain_) deadline = std::min(deadline, drain_->due());
   lock.unlock();
   std::array<epoll_event, kEventsPerTurn> buffer;
   const std::span<epoll_event> events = poller_.wait(buffer, deadline);
@@ -126,10 +127,24 @@ void Node::on_wakeup() {
   for (const std::function<void()>& task : std::exchange(tasks_, {})) task();
   for (const std::uint64_t id : dispatcher_.answer_pending_grants()) serve_connection(id, 0);
   const unsigned terminations = terminations_.load();
-  if (terminations == 0) return;
+  if (terminations > 1) return stop();
+  if (terminations == 1 && !std::exchange(terminating_, true)) begin_termination();
+}
+
+void Node::begin_termination() {
   NodeExtension* const extension = tenants_.extension();
-  if (extension == nullptr || terminations > 1) return stop();
-  if (!std::exchange(asked_extension_to_terminate_, true) && extension->on_terminate()) stop();
+  if (extension != nullptr && extension->on_terminate()) return;
+  drain_.emplace();
+  set_draining(true);
+  if (stats_.slabs > 0)
+    log_line("draining before stopping; a second signal stops at once, and loses what is still here");
+}
+
+void Node::stop_if_drained(Instant now) {
+  if (!drain_) return;
+  if (stats_.slabs == 0) return stop();
+  if (now < drain_->due()) return;
+  if (const auto line = drain_->next_line(now, tenants_.clients())) log_line("%s", line->c_str());
 }
 
 void Node::on_time(Instant now) {
@@ -144,6 +159,7 @@ void Node::on_time(Instant now) {
   }
   tenants_.expire(now);
   if (now >= next_step_) next_step_ = tenants_.extension()->step(now);
+  stop_if_drained(now);
 }
 
 void Node::accept(const Listener& listener) {
@@ -253,6 +269,7 @@ std::vector<ClientInfo> Node::clients() const {
 
 void Node::set_draining(bool draining) {
   const std::lock_guard lock{mutex_};
+  if (drain_) draining = true;  // Nothing calls off a termination.
   if (std::exchange(stats_.draining, draining) != draining) tenants_.publish(tenants_.bulletin());
 }
 

@@ -11,6 +11,7 @@
 #include <span>
 
 #include "transport/server/dispatcher.h"
+#include "transport/server/drain_report.h"
 #include "transport/server/listener.h"
 #include "transport/server/node_options.h"
 
@@ -37,7 +38,8 @@ class Node {
   // One pass of `run`, which waits no longer than `deadline`. Returns whether any descriptor was ready.
   bool turn(Instant deadline);
 
-  // Both are safe in a signal handler. `terminate` asks the extension first; a second one does not.
+  // Both are safe in a signal handler. `terminate` drains the node, and stops it once no session holds a
+  // slab. A second one stops it at once.
   void stop();
   void terminate();
 
@@ -69,6 +71,8 @@ class Node {
   void on_event(const epoll_event& event);
   void on_wakeup();
   void on_time(Instant now);
+  void begin_termination();
+  void stop_if_drained(Instant now);
   void accept(const Listener& listener);
   void turn_away(Descriptor socket, const Status& reason);
   void serve_lane(std::uint64_t id, Lane& lane, bool readable);
@@ -94,7 +98,8 @@ class Node {
 
   std::vector<std::function<void()>> tasks_;
   Instant next_step_ = kNever;
-  bool asked_extension_to_terminate_ = false;
+  bool terminating_ = false;
+  std::optional<DrainReport> drain_;  // While terminating, unless the extension has taken that over.
   std::atomic<unsigned> terminations_{0};
   std::atomic<bool> stopped_{false};
 };

@@ -52,8 +52,8 @@ class NodeExtension {
   // Called when `run` starts, and then at the time that it last returned.
   virtual Instant step(Instant /*now*/) { return kNever; }
 
-  // The first `Node::terminate`. False keeps the node running until somebody calls `stop`.
-  virtual bool on_terminate() { return true; }
+  // The first `Node::terminate`. True if the extension takes the drain over, and will call `stop`.
+  virtual bool on_terminate() { return false; }
 };
 
 }  // namespace farheap

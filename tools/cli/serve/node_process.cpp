@@ -6,6 +6,8 @@
 #include <csignal>
 #include <cstdio>
 
+#include "core/settings/quantities.h"
+
 namespace farheap::cli {
 namespace {
 
@@ -45,6 +47,11 @@ void serve_until_stopped(Node& node) {
   std::fflush(stdout);
   node.run();
   running_node.store(nullptr);
+  if (const NodeStats left = node.stats(); left.used_bytes > 0) {
+    log_line("stopped; %s in slabs and %s in named regions are lost",
+             format_size(left.used_bytes - left.region_bytes).c_str(),
+             format_size(left.region_bytes).c_str());
+  }
 }
 
 }  // namespace farheap::cli

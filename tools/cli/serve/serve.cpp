@@ -106,10 +106,10 @@ Command serve_command() {
       .description =
           "Runs a memory node, and prints `listening URL` for each address once it is ready. The node takes "
           "memory only as clients ask for it, and gives it back to the kernel when they end.\n"
-          "What a node holds is lost when it stops. It refuses to listen beyond loopback without a key, "
-          "unless given --insecure.\n"
-          "A member of a pool answers SIGTERM by draining, leaving the pool, and then stopping. A second "
-          "signal stops it at once.",
+          "It refuses to listen beyond loopback without a key, unless given --insecure.\n"
+          "SIGTERM drains it: it waits until its clients have moved their pages elsewhere or ended, leaves "
+          "its pool if it has one, and then stops. A second SIGTERM, SIGINT or SIGHUP stops it at once, and "
+          "loses what it holds.",
       .options =
           {
               {"listen", "URL",
