@@ -11,6 +11,7 @@ transport_test = executable(
   'every_transport.cpp',
   'fork_test.cpp',
   'gcm_cipher_test.cpp',
+  'key_test.cpp',
   'policy_test.cpp',
   'protocol_test.cpp',
   'region_test.cpp',
@@ -23,7 +24,7 @@ transport_test = executable(
 )
 test(
   'transport', transport_test,
-  args: ['--filter', '@(shm|tcp|fake_rdma|allocation|calibration|protocol|sealing|verbs)/*'],
+  args: ['--filter', '@(shm|tcp|fake_rdma|allocation|calibration|key|protocol|sealing|verbs)/*'],
   suite: 'unit', timeout: 300,
 )
 test(

@@ -141,7 +141,7 @@ ON_EVERY_TRANSPORT(both_sides_must_prove_the_key) {
   rig.session_options.key = must(Key::generate());
   ASSERT_FAILS(rig.connect().status(), Error::kDenied, "wrong key");
   ASSERT_FAILS(query_node(rig.url(), rig.session_options, patiently()).status(), Error::kDenied, "wrong key");
-  rig.session_options.key = must(Key::parse(key.to_text()));
+  rig.session_options.key = must(Key::parse(key.text(), "a copy"));
   Client client = rig.client();
   cr_assert(client.holds(client.slab(), 0));
   rig.stop();

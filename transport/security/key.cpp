@@ -1,9 +1,13 @@
 #include "transport/security/key.h"
 
 #include <fcntl.h>
+#include <poll.h>
+#include <sys/stat.h>
 
 #include <charconv>
+#include <cstdlib>
 
+#include "transport/os/clock.h"
 #include "transport/os/descriptor.h"
 #include "transport/os/entropy.h"
 #include "transport/os/system_error.h"
@@ -13,10 +17,51 @@ namespace {
 
 constexpr std::string_view kFormat = "farheap-key-";
 constexpr std::string_view kVersion = "v1:";
-constexpr std::size_t kMaxLineBytes = 256;
+constexpr std::size_t kMaxTextBytes = 4 * kKiB;
+// Long enough to type a passphrase into the program that feeds a pipe.
+constexpr Duration kPipePatience = std::chrono::minutes{1};
 constexpr int kHexadecimal = 16;
 
 Status not_a_key() { return {Error::kInvalid, "not a farheap key; make one with `farheap keygen FILE`"}; }
+
+// Adds `next` to `line` if it is visible ASCII, as all of a key is. False if it ends the line instead.
+bool extend_line(std::string& line, char next) {
+  if (next > ' ' && next <= '~') line += next;
+  return line.empty() || (next != '\n' && next != '\r');
+}
+
+Result<std::string> read_line(const Descriptor& file, const std::string& path, Instant deadline) {
+  std::string line;
+  for (std::size_t bytes = 0; bytes < kMaxTextBytes; ++bytes) {
+    if (!wait_for(file.get(), POLLIN, deadline)) {
+      return Status{Error::kTimedOut, "no key came through " + path + " in time; start what writes to it"};
+    }
+    char next = 0;
+    const ssize_t count = ::read(file.get(), &next, 1);
+    if (count < 0 && errno != EINTR && errno != EAGAIN)
+      return system_failure("read the key file " + path, Error::kInvalid);
+    if (count == 0 || (count > 0 && !extend_line(line, next))) break;
+  }
+  return line;
+}
+
+// systemd lets a service read its credentials through an access list, which shows as the group's right.
+bool is_credential(const std::string& path) {
+  const char* const directory = std::getenv("CREDENTIALS_DIRECTORY");
+  return directory != nullptr && *directory != '\0' && path.starts_with(std::string{directory} + '/');
+}
+
+Status check_access(const Descriptor& file, const std::string& path) {
+  struct stat facts{};
+  if (::fstat(file.get(), &facts) != 0) return system_failure("read the key file " + path, Error::kInvalid);
+  if (!S_ISREG(facts.st_mode) && !S_ISFIFO(facts.st_mode)) return {};
+  if ((facts.st_mode & (S_IWGRP | S_IWOTH)) != 0) {
+    return {Error::kDenied, "other users can write the key file " + path + "; run `chmod 600 " + path + "`"};
+  }
+  if ((facts.st_mode & (is_credential(path) ? S_IROTH : S_IRGRP | S_IROTH)) != 0)
+    log_line("other users can read the key file %s; run `chmod 600 %s`", path.c_str(), path.c_str());
+  return {};
+}
 
 }  // namespace
 
@@ -34,8 +79,7 @@ Result<Key> Key::generate() {
   return key;
 }
 
-Result<Key> Key::parse(std::string_view text) {
-  text = text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
+Result<Key> Key::decode(std::string_view text) {
   if (!text.starts_with(kFormat)) return not_a_key();
   text.remove_prefix(kFormat.size());
   if (!text.starts_with(kVersion)) {
@@ -56,27 +100,37 @@ Result<Key> Key::parse(std::string_view text) {
   return key;
 }
 
-Result<Key> Key::read_file(const std::string& path) {
-  const Descriptor file{::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY)};
-  if (!file.valid()) return system_failure("read the key file " + path, Error::kInvalid);
+Result<Key> Key::parse(std::string_view text, const std::string& source) {
   std::string line;
-  while (line.size() < kMaxLineBytes && !line.ends_with('\n')) {
-    char next = 0;
-    const ssize_t count = ::read(file.get(), &next, 1);
-    if (count == 0) break;
-    if (count < 0 && errno != EINTR) return system_failure("read the key file " + path, Error::kInvalid);
-    if (count > 0) line += next;
+  for (const char next : text) {
+    if (!extend_line(line, next)) break;
   }
-  Result<Key> key = parse(line);
+  Result<Key> key = decode(line);
   if (key.ok()) return key;
-  return within(key.status(), "key file " + path);
+  return within(key.status(), source);
 }
 
-std::string Key::to_text() const {
-  std::string text{kFormat};
-  text += kVersion;
-  for (const std::byte byte : bytes_) text += format_text("%02x", std::to_integer<unsigned>(byte));
-  return text + '\n';
+Result<Key> Key::read_file(const std::string& path) {
+  return read_file_until(path, deadline_in(kPipePatience));
+}
+
+Result<Key> Key::read_file_until(const std::string& path, Instant deadline) {
+  // Without O_NONBLOCK, opening a FIFO waits for a writer for ever.
+  const Descriptor file{::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK)};
+  if (!file.valid()) return system_failure("read the key file " + path, Error::kInvalid);
+  const Result<std::string> line = read_line(file, path, deadline);
+  if (!line.ok()) return line.status();
+  Result<Key> key = parse(*line, "key file " + path);
+  if (!key.ok()) return key;
+  if (Status access = check_access(file, path); !access.ok()) return access;
+  return key;
+}
+
+std::string Key::text() const {
+  std::string line{kFormat};
+  line += kVersion;
+  for (const std::byte byte : bytes_) line += format_text("%02x", std::to_integer<unsigned>(byte));
+  return line + '\n';
 }
 
 Status Key::write_file(const std::string& path) const {
@@ -85,9 +139,9 @@ Status Key::write_file(const std::string& path) const {
     return {Error::kExists, path + " exists, and may be a key in use; remove it or choose another name"};
   }
   if (!file.valid()) return system_failure("create " + path);
-  const std::string text = to_text();
+  const std::string line = text();
   errno = ENOSPC;  // What a short write means.
-  if (::write(file.get(), text.data(), text.size()) == std::ssize(text) && ::fsync(file.get()) == 0)
+  if (::write(file.get(), line.data(), line.size()) == std::ssize(line) && ::fsync(file.get()) == 0)
     return {};
   Status failure = system_failure("write " + path);
   ::unlink(path.c_str());

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "core/base/status.h"
+#include "core/base/units.h"
 #include "transport/security/sodium.h"
 
 namespace farheap {
@@ -18,13 +19,16 @@ using Proof = std::array<std::byte, 32>;
 class Key {
  public:
   static Result<Key> generate();
-  // Reads what `to_text` wrote.
-  static Result<Key> parse(std::string_view text);
-  // Reads the first line and no further, so the file may be a pipe that stays open.
+  // Takes the first line that is not blank, without its spaces, byte order mark and other invisible bytes.
+  // A failure's message starts with `source`.
+  static Result<Key> parse(std::string_view text, const std::string& source);
+  // Reads no further than that line, so the file may be a pipe that stays open; it is waited for a minute.
+  // Refuses a file that other users can write, and logs a warning if they can read it.
   static Result<Key> read_file(const std::string& path);
+  static Result<Key> read_file_until(const std::string& path, Instant deadline);
 
-  // One line: the format's version, then the key in hexadecimal.
-  std::string to_text() const;
+  // One line, as in a key file: the format's version, then the key in hexadecimal.
+  std::string text() const;
   // Creates the file with mode 0600, and never replaces one.
   Status write_file(const std::string& path) const;
 
@@ -35,6 +39,7 @@ class Key {
  private:
   Key() = default;
   static Result<Key> blank();
+  static Result<Key> decode(std::string_view text);
 
   std::array<std::byte, 32> bytes_{};
   const Sodium* sodium_ = nullptr;

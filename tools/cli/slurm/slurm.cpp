@@ -158,7 +158,7 @@ Result<std::unique_ptr<BorrowedMemory>> BorrowedMemory::borrow(const Arguments& 
 }
 
 Status BorrowedMemory::await_lenders(const std::vector<SlurmHost>& hosts, const Key& key) {
-  if (Status status = srun_.send(key.to_text()); !status.ok()) return status;
+  if (Status status = srun_.send(key.text()); !status.ok()) return status;
   const Instant deadline = deadline_in(kLenderStartTimeout);
   std::string urls;
   for (std::size_t started = 0; started < hosts.size();) {
@@ -182,7 +182,7 @@ Status BorrowedMemory::await_lenders(const std::vector<SlurmHost>& hosts, const 
 // The key is never on a disk, in a command line or in an environment, and goes when this process does.
 Status BorrowedMemory::publish_key(const Key& key) {
   key_file_.reset(memfd_create("farheap-key", MFD_CLOEXEC));
-  const std::string text = key.to_text();
+  const std::string text = key.text();
   if (!key_file_.valid() || fchmod(key_file_.get(), S_IRUSR) != 0 ||
       write(key_file_.get(), text.data(), text.size()) != std::ssize(text)) {
     return system_failure("store the job's key");

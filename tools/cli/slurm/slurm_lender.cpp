@@ -67,7 +67,7 @@ Result<std::unique_ptr<Node>> create_node(const std::string& name) {
   std::array<char, kMaxKeyLineBytes> line{};
   if (std::fgets(line.data(), line.size(), stdin) == nullptr)
     return Status{Error::kInvalid, "srun passed on no key"};
-  const Result<Key> key = Key::parse(line.data());
+  const Result<Key> key = Key::parse(line.data(), "the key from srun");
   if (!key.ok()) return key.status();
   const Result<std::vector<SlurmHost>> hosts = describe_hosts(name);
   if (!hosts.ok()) return hosts.status();
