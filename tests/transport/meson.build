@@ -12,6 +12,7 @@ transport_test = executable(
   'fork_test.cpp',
   'gcm_cipher_test.cpp',
   'key_test.cpp',
+  'peer_user_test.cpp',
   'policy_test.cpp',
   'protocol_test.cpp',
   'region_test.cpp',
@@ -29,7 +30,7 @@ test(
 )
 test(
   'transport-processes', transport_test,
-  args: ['--filter', '@(forking|private_node|serve|termination)/*'],
+  args: ['--filter', '@(forking|private_node|peer_user|serve|termination)/*'],
   depends: farheap_command, suite: 'process', timeout: 300,
 )
 test(

@@ -110,6 +110,8 @@ bool SocketAddress::is_loopback() const {
   return std::memcmp(bytes.data(), &in6addr_loopback, bytes.size()) == 0;
 }
 
+bool SocketAddress::is_ipv4() const { return family() != AF_UNIX && is_mapped_ipv4(ip()); }
+
 std::uint16_t SocketAddress::port() const {
   return ntohs(family() == AF_INET6 ? native<sockaddr_in6>(*this).sin6_port
                                     : native<sockaddr_in>(*this).sin_port);

@@ -26,6 +26,8 @@ struct SocketAddress {
 
   // True for a Unix socket too.
   bool is_loopback() const;
+  // True for one that is mapped into IPv6 too.
+  bool is_ipv4() const;
   std::uint16_t port() const;
   // In IPv6 form, with an IPv4 address mapped into it.
   std::array<std::uint8_t, 16> ip() const;

@@ -1,6 +1,7 @@
 #include "transport/server/gate.h"
 
 #include "transport/os/entropy.h"
+#include "transport/os/peer_user.h"
 #include "transport/os/socket.h"
 
 namespace farheap {
@@ -58,13 +59,22 @@ Status on_proof(Connection& connection, const wire::Frame& frame, const NodeOpti
 
 }  // namespace
 
-Status check_user(int socket, const NodeOptions& options) {
-  const uid_t user = peer_credentials(socket).uid;
-  if (options.key || user == ::geteuid() || user == 0) return {};
+Status no_descriptor_left() { return {Error::kBusy, "it has no descriptor left; raise its `ulimit -n`"}; }
+
+Status check_user(int socket, Scheme scheme, const NodeOptions& options) {
+  const bool is_unix = scheme == Scheme::kShm;
+  if (options.key || (options.insecure && !is_unix)) return {};
+  const std::optional<uid_t> user = is_unix ? peer_credentials(socket).uid : tcp_peer_user(socket);
+  if (!user && (errno == EMFILE || errno == ENFILE)) return no_descriptor_left();
+  if (!user) {
+    return {Error::kDenied,
+            "it has no key, and cannot tell which user is calling; give the node a key with --key-file"};
+  }
+  if (*user == ::geteuid() || *user == 0) return {};
   return {Error::kDenied,
           format_text("it belongs to user %u and refuses user %u; start a node of your own, or "
                       "give the node a key with --key-file",
-                      ::geteuid(), user)};
+                      ::geteuid(), *user)};
 }
 
 Status advance_handshake(Connection& connection, const wire::Frame& frame, const NodeOptions& options) {

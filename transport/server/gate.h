@@ -6,8 +6,11 @@
 
 namespace farheap {
 
-// Without a key, a Unix socket admits only the node's own user and root.
-Status check_user(int socket, const NodeOptions& options);
+// Without a key, only the node's own user and root are admitted; `insecure` lifts that on TCP.
+Status check_user(int socket, Scheme scheme, const NodeOptions& options);
+
+// What a client is told when the node cannot open one more.
+Status no_descriptor_left();
 
 // Takes the next frame of a connection that is not yet greeted. A failure costs it the connection.
 Status advance_handshake(Connection& connection, const wire::Frame& frame, const NodeOptions& options);

@@ -167,14 +167,13 @@ void Node::accept(const Listener& listener) {
   if (!socket.valid()) {
     if (errno != EMFILE && errno != ENFILE) return;
     spare_.reset();
-    turn_away(accept_from(listener.socket()),
-              {Error::kBusy, "it has no descriptor left; raise its `ulimit -n`"});
+    turn_away(accept_from(listener.socket()), no_descriptor_left());
     if (Result<Descriptor> spare = duplicate(wakeup_.descriptor()); spare.ok()) spare_ = std::move(*spare);
     return;
   }
   const Scheme scheme = listener.url().scheme;
   Status welcome = connections_.check_room();
-  if (welcome.ok() && scheme == Scheme::kShm) welcome = check_user(socket.get(), options_);
+  if (welcome.ok()) welcome = check_user(socket.get(), scheme, options_);
   if (!welcome.ok()) return turn_away(std::move(socket), welcome);
   if (!connections_.add(std::move(socket), scheme, deadline_in(options_.handshake_timeout)).ok())
     ++stats_.refusals;

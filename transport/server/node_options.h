@@ -20,7 +20,7 @@ struct NodeOptions {
   std::uint64_t quota_bytes = 0;  // For each session; zero for none.
   std::optional<Key> key;
   std::optional<Key> admin_key;  // Without one, every client is an administrator.
-  bool insecure = false;         // Allows listening beyond loopback with no key.
+  bool insecure = false;         // With no key, allows any address and, on TCP, any user.
   Duration max_hold = std::chrono::minutes{10};
   Duration handshake_timeout = std::chrono::seconds{5};
   std::size_t max_connections = 4096;

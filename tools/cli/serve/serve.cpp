@@ -106,7 +106,8 @@ Command serve_command() {
       .description =
           "Runs a memory node, and prints `listening URL` for each address once it is ready. The node takes "
           "memory only as clients ask for it, and gives it back to the kernel when they end.\n"
-          "It refuses to listen beyond loopback without a key, unless given --insecure.\n"
+          "Without a key it listens only on loopback or shm, and admits only its own user and root, unless "
+          "given --insecure.\n"
           "SIGTERM drains it: it waits until its clients have moved their pages elsewhere or ended, leaves "
           "its pool if it has one, and then stops. A second SIGTERM, SIGINT or SIGHUP stops it at once, and "
           "loses what it holds.",
@@ -123,7 +124,7 @@ Command serve_command() {
               {"join", "URLS", "Enter, as a new member, the pool of any of these nodes"},
               {"advertise", "URL", "With --join, where others reach this node (default: where it listens)"},
               {"admin-key-file", "FILE", "A second key, which changes to a pool then need"},
-              {"insecure", "", "Listen beyond loopback without a key"},
+              {"insecure", "", "Without a key, listen beyond loopback and admit any user over tcp and rdma"},
               {"max-hold", "TIME",
                "The longest to keep the memory of a client that has lost its connection (default: 10m)"},
               {"max-connections", "COUNT",
