@@ -20,6 +20,7 @@ if with_preload
   subdir('packaging')
 endif
 subdir('cli')
+subdir('command_line')
 subdir('pool')
 subdir('sim')
 subdir('settings')

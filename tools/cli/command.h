@@ -20,6 +20,9 @@ struct Option {
   std::string help;
   bool required = false;
   bool repeats = false;
+  // If not empty, the value is optional: `--name` alone means this one, and another is given by
+  // `--name=VALUE`.
+  std::string bare_value;
 };
 
 struct Operand {

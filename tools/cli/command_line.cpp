@@ -1,9 +1,5 @@
-// The only file that includes CLI11, which is slow to compile.
 #include "tools/cli/command_line.h"
 
-#include <CLI/App.hpp>
-#include <CLI/Config.hpp>
-#include <CLI/Formatter.hpp>
 #include <algorithm>
 
 #include "core/settings/spelling.h"
@@ -21,45 +17,82 @@ Status unknown_option(const Command& command, const std::string& word) {
   return {Error::kInvalid, message};
 }
 
-// Where the command line that we are to pass on begins. CLI11 must not see it, since it gives words such
-// as "[a,b]" and "++" a meaning.
-std::size_t start_of_command_line(const Command& command, std::span<const std::string> words) {
-  if (command.operands.empty() || !command.operands.back().is_command_line) return words.size();
-  for (std::size_t index = 0; index < words.size(); ++index) {
-    if (words[index] == "--" || !words[index].starts_with('-')) return index;
-    const auto takes_next_word = [&](const Option& option) {
-      return words[index] == "--" + option.name && !option.value_name.empty();
-    };
-    if (std::ranges::any_of(command.options, takes_next_word)) ++index;
-  }
-  return words.size();
+// The words, sorted but not yet checked against the command's rules.
+struct SortedWords {
+  Arguments options;  // With an empty value where none was given.
+  std::vector<std::string> operands;
+  std::vector<std::string> unknown_options;
+  bool wants_help = false;
+};
+
+bool needs_value(const Option& option) { return !option.value_name.empty() && option.bare_value.empty(); }
+
+Status value_is_missing(const Option& option) {
+  return {Error::kInvalid, "--" + option.name + ": 1 required " + option.value_name + " missing"};
 }
 
-void describe_to(CLI::App& parser, const Command& command) {
-  parser.allow_extras();
-  for (const Option& option : command.options) {
-    if (option.value_name.empty()) {
-      parser.add_flag("--" + option.name);
+// Takes the option at the front of `words`, with its value.
+Status sort_option(const Command& command, std::span<const std::string>& words, SortedWords& sorted) {
+  const std::string& word = words.front();
+  words = words.subspan(1);
+  const std::string name = word.substr(0, word.find('='));
+  const auto option =
+      std::ranges::find_if(command.options, [&](const Option& each) { return name == "--" + each.name; });
+  if (name == "--help" || word == "-h") {
+    sorted.wants_help = true;
+  } else if (option == command.options.end()) {
+    sorted.unknown_options.push_back(word);
+  } else if (word != name) {
+    const std::string value = word.substr(name.size() + 1);
+    if (value.empty() && !option->value_name.empty()) return value_is_missing(*option);
+    sorted.options.add(option->name, value);
+  } else if (needs_value(*option)) {
+    if (words.empty()) return value_is_missing(*option);
+    sorted.options.add(option->name, words.front());
+    words = words.subspan(1);
+  } else {
+    sorted.options.add(option->name, option->bare_value);
+  }
+  return {};
+}
+
+Result<SortedWords> sort_words(const Command& command, std::span<const std::string> words) {
+  const bool takes_command_line = !command.operands.empty() && command.operands.back().is_command_line;
+  SortedWords sorted;
+  while (!words.empty()) {
+    const std::string& word = words.front();
+    if (word == "--") {
+      words = words.subspan(1);
+      break;
+    }
+    if (word.size() > 1 && word.starts_with('-')) {
+      if (Status status = sort_option(command, words, sorted); !status.ok()) return status;
+    } else if (takes_command_line) {
+      break;
     } else {
-      parser.add_option("--" + option.name)->type_name(option.value_name)->take_all();
+      sorted.operands.push_back(word);
+      words = words.subspan(1);
     }
   }
+  sorted.operands.insert(sorted.operands.end(), words.begin(), words.end());
+  return sorted;
 }
 
-Status take_options(const CLI::App& parser, const Command& command, Arguments& arguments) {
+Status take_options(const Command& command, const Arguments& given, Arguments& arguments) {
   for (const Option& option : command.options) {
-    const std::vector<std::string>& values = parser.get_option("--" + option.name)->results();
+    const std::vector<std::string> values = given.values(option.name);
     if (option.required && values.empty()) {
       return {Error::kInvalid, "--" + option.name + " " + option.value_name + " is missing"};
     }
-    if (!option.repeats && !option.value_name.empty() && values.size() > 1) {
+    if (!option.repeats && needs_value(option) && values.size() > 1) {
       return {Error::kInvalid, "--" + option.name + " is given more than once"};
     }
+    const bool is_flag = option.value_name.empty() && option.bare_value.empty();
     for (const std::string& value : values) {
-      if (option.value_name.empty() && value != "true") {
+      if (is_flag && !value.empty() && value != "true") {
         return {Error::kInvalid, "--" + option.name + " takes no value"};
       }
-      arguments.add(option.name, option.value_name.empty() ? "1" : value);
+      arguments.add(option.name, is_flag ? "1" : value);
     }
   }
   return {};
@@ -78,31 +111,16 @@ Status take_operands(const Command& command, std::span<const std::string> words,
 }  // namespace
 
 Result<Arguments> parse_command_line(const Command& command, std::span<const std::string> words) {
-  const std::span<const std::string> ours = words.first(start_of_command_line(command, words));
+  const Result<SortedWords> sorted = sort_words(command, words);
+  if (!sorted.ok()) return sorted.status();
   Arguments arguments;
-  CLI::App parser;
-  describe_to(parser, command);
-  try {
-    parser.parse(std::vector<std::string>(ours.rbegin(), ours.rend()));
-  } catch (const CLI::CallForHelp&) {
+  if (sorted->wants_help) {
     arguments.add(kHelpOption, "1");
     return arguments;
-  } catch (const CLI::ParseError& error) {
-    return Status{Error::kInvalid, error.what()};
   }
-
-  std::vector<std::string> operands = parser.remaining();
-  for (const std::string& word : operands) {
-    if (word == "--") break;
-    if (word.size() > 1 && word.starts_with('-')) return unknown_option(command, word);
-  }
-  for (const std::string& word : words.subspan(ours.size())) operands.push_back(word);
-  if (const auto mark = std::ranges::find(operands, "--");
-      mark != operands.end() && (ours.size() == words.size() || mark == operands.begin())) {
-    operands.erase(mark);
-  }
-  if (Status status = take_options(parser, command, arguments); !status.ok()) return status;
-  if (Status status = take_operands(command, operands, arguments); !status.ok()) return status;
+  if (!sorted->unknown_options.empty()) return unknown_option(command, sorted->unknown_options.front());
+  if (Status status = take_options(command, sorted->options, arguments); !status.ok()) return status;
+  if (Status status = take_operands(command, sorted->operands, arguments); !status.ok()) return status;
   return arguments;
 }
 

@@ -29,6 +29,8 @@ std::string section(const std::string& title, const std::vector<Entry>& entries)
 }  // namespace
 
 std::string synopsis_of(const Option& option) {
+  if (!option.bare_value.empty())
+    return "--" + option.name + "[=" + (option.value_name.empty() ? "VALUE" : option.value_name) + "]";
   return "--" + option.name + (option.value_name.empty() ? "" : " " + option.value_name);
 }
 

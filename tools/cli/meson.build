@@ -33,7 +33,7 @@ cli_sources = files(
   'doctor/trial.cpp',
 )
 # Linked statically, ncurses is one thing less that a host must have before the command will start.
-cli_deps = [transport_dep, dependency('CLI11'), dependency('nlohmann_json'), dependency('ncursesw', static: true)]
+cli_deps = [transport_dep, dependency('nlohmann_json'), dependency('ncursesw', static: true)]
 # Nothing here is on a data path, and -O1 compiles in half the time.
 cli_lib = static_library('farheap-cli', cli_sources, dependencies: cli_deps, override_options: 'optimization=1')
 

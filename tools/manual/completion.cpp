@@ -6,7 +6,7 @@ namespace {
 constexpr const char* kBeforeTable =
     R"bash(# Completion for farheap(1), generated from the command's own description.
 
-# Sets `commands`, `flags`, `valued` (OPTION:KIND) and `operands` for the command $1.
+# Sets `commands`, `flags`, `valued` (OPTION:KIND, or OPTION=:KIND if optional) and `operands` for the command $1.
 _farheap_describe() {
   case $1 in
 )bash";
@@ -38,6 +38,7 @@ _farheap() {
   _farheap_describe "$path"
   for ((index = 1; index < COMP_CWORD; index++)); do
     past=${COMP_WORDS[index]}
+    [[ ${COMP_WORDS[index + 1]} == = && " $valued" == *" $past=:"* ]] && past+==
     if [[ ${operands[0]} == COMMAND && $operand -gt 0 ]]; then
       break
     elif [[ $past == = ]]; then
@@ -86,7 +87,11 @@ std::string case_for(const Topic& topic) {
   }
   for (const cli::Option& option : topic.command->options) {
     flags += " --" + option.name;
-    if (!option.value_name.empty()) valued += "--" + option.name + ":" + option.value_name + " ";
+    if (!option.bare_value.empty()) {
+      valued += "--" + option.name + "=:" + option.value_name + " ";
+    } else if (!option.value_name.empty()) {
+      valued += "--" + option.name + ":" + option.value_name + " ";
+    }
   }
   for (const cli::Operand& operand : topic.command->operands) operands += " '" + operand.name + "'";
   return format_text("    '%s') commands='%s' flags='%s' valued='%s' operands=(%s ) ;;\n", topic.path.c_str(),
