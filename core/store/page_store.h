@@ -1,9 +1,10 @@
-// What the pager sees of far memory: slots that hold pages. Nodes, slabs, copies, outages, checks and
-// encryption all lie behind it. Only the pager's thread calls it, and no call blocks on the network.
+// What pagers see of far memory: slots that hold pages. Nodes, slabs, copies, outages, checks and
+// encryption all lie behind it. One thread at a time calls it, and no call blocks on the network.
 #pragma once
 
 #include <cstdint>
 #include <span>
+#include <string>
 
 #include "core/base/fingerprint.h"
 #include "core/base/units.h"
@@ -20,7 +21,19 @@ struct PageIo {
 };
 
 inline constexpr std::size_t kMaxTransferPages = 256;
-inline constexpr std::size_t kMaxTransfers = 512;  // In the store at once. It queues what it cannot post.
+inline constexpr std::size_t kMaxTransfers = 1024;  // In the store at once. It queues what it cannot post.
+inline constexpr std::size_t kMaxSlotReferences = 40'000;
+
+struct Transfer;
+
+// Whom the caller of `poll` hands a finished transfer to.
+class TransferOwner {
+ public:
+  virtual void on_finished(Transfer& transfer) = 0;
+
+ protected:
+  ~TransferOwner() = default;
+};
 
 // Pages that travel together and finish together. The caller keeps it, and its frames, until it finishes.
 struct Transfer {
@@ -31,10 +44,13 @@ struct Transfer {
   };
   Kind kind = Kind::kDemand;
   std::span<PageIo> pages;
-  // Set by the store. A demand read never fails: when its page cannot be had in time, the store ends
-  // the process with `fatal`. A failed prefetch or write costs nothing: the caller keeps its pages and
-  // releases the slots of the write, which the store reuses only when no late write can land there.
+  const FingerprintKey* key = nullptr;  // What a read's fingerprints were made with.
+  TransferOwner* owner = nullptr;       // The store never looks at it.
+  // Set by the store. A demand read fails only when its page is lost, and `loss` is then the message for
+  // the user. A failed prefetch or write costs nothing: the caller keeps its pages and releases the slots
+  // of the write, which the store reuses only when no late write can land there.
   bool failed = false;
+  std::string loss;
 };
 
 enum class Room : std::uint8_t {
@@ -52,10 +68,16 @@ class PageStore {
   virtual Room room() const = 0;
 
   // Slots are running out and no more can be had: a page that is also resident should give its slot up.
-  virtual bool is_scarce() const { return false; }
+  virtual bool is_scarce() const = 0;
 
-  // No unfinished transfer may name the slot.
+  // A slot is a counted reference: `allocate` gives one, `retain` adds one, up to kMaxSlotReferences, and
+  // `release` drops one. The last may not be dropped while an unfinished transfer names the slot. Others
+  // may come and go meanwhile, so the owner of a transfer may find that its slot has become shared.
+  virtual void retain(Slot slot) = 0;
   virtual void release(Slot slot) = 0;
+
+  // Where the page is now. The answer may change at any `poll`.
+  virtual bool is_on_disk(Slot slot) const = 0;
 
   // A read finishes well only when every frame matches its fingerprint; a write, when every copy that
   // can be made is acknowledged.

@@ -38,10 +38,10 @@ NodeState state_of(const NodeView& node) {
 Store::Store(const StoreOptions& options, NodeControl& control, RemoteCounters& counters)
     : options_(options),
       control_(control),
-      counters_(&counters),
+      counters_(counters),
       nodes_(options_, control),
       slabs_(nodes_, counters),
-      allocator_(options_, control, nodes_, slabs_),
+      allocator_(options_, nodes_, slabs_),
       scheduler_(options_, nodes_, slabs_, counters),
       replicator_(options_, nodes_, slabs_) {
   CHECK(options.redundancy >= 1 && options.redundancy <= kMaxRedundancy);
@@ -63,6 +63,11 @@ std::size_t Store::allocate(std::span<Slot> slots) {
 
 void Store::release(Slot slot) {
   if (slabs_.release(slot)) review_due_ = now_;
+}
+
+void Store::set_process_count(std::size_t count) {
+  allocator_.set_process_count(count);
+  if (options_.remote_max_bytes != 0) review_due_ = now_;
 }
 
 std::size_t Store::poll(Instant now, std::span<Transfer*> finished) {
@@ -178,7 +183,7 @@ void Store::absorb(NodeEvent& event) {
   switch (event.kind) {
     case Kind::kListed: nodes_.on_listed(event); break;
     case Kind::kConnected:
-      if (nodes_[event.node].is_out() && !nodes_[event.node].problem.empty()) counters_->reconnections.add();
+      if (nodes_[event.node].is_out() && !nodes_[event.node].problem.empty()) counters_.reconnections.add();
       nodes_.on_connected(event);
       break;
     case Kind::kUnreachable: nodes_.on_unreachable(event, now_); break;
@@ -191,10 +196,6 @@ void Store::absorb(NodeEvent& event) {
     case Kind::kRefused:
       slabs_[event.ticket].granting = false;
       nodes_.on_refused(event, slabs_[event.ticket].slots.size(), now_);
-      break;
-    case Kind::kCounted:
-      slabs_.on_counted(event);
-      allocator_.on_counted();
       break;
   }
   if (event.free_bytes) nodes_[event.node].free_bytes = event.free_bytes;
@@ -212,11 +213,11 @@ void Store::review() {
 }
 
 void Store::publish_nodes() {
-  counters_->degraded_bytes.set(replicator_.degraded_bytes());
+  counters_.degraded_bytes.set(replicator_.degraded_bytes());
   std::size_t count = 0;
   for (const NodeView& node : nodes_.all()) {
     if (node.is_spill() || count == RemoteCounters::kMaxNodes) continue;
-    NodeCounters& published = counters_->nodes[count++];
+    NodeCounters& published = counters_.nodes[count++];
     const std::string_view name = std::string_view(node.name).substr(0, published.url.size() - 1);
     if (name != published.url.data()) {
       published.url.fill('\0');
@@ -226,45 +227,15 @@ void Store::publish_nodes() {
     published.used_bytes.set(node.held_bytes);
   }
   std::atomic_thread_fence(std::memory_order_release);  // A reader that sees the count sees the names.
-  counters_->node_count.set(count);
+  counters_.node_count.set(count);
 }
 
 void Store::publish_traffic() {
   ChannelCounters total;
   for (const NodeView& node : nodes_.all()) node.link.add_counters(total);
-  counters_->doorbells.set(total.doorbells);
-  counters_->write_doorbells.set(total.write_doorbells);
-  counters_->notifications.set(total.notifications);
-}
-
-std::optional<NodeId> Store::needed_by_child(std::span<const NodeId> missing) const {
-  for (const Slab* slab : slabs_.all()) {
-    if (slab->slots.used() == 0) continue;
-    std::optional<NodeId> needed;
-    const bool served = std::ranges::any_of(slab->copies, [&](const SlabCopy& copy) {
-      if (copy.complete) needed = copy.node;
-      return copy.complete && std::ranges::find(missing, copy.node) == missing.end();
-    });
-    if (!served && needed) return needed;
-  }
-  return std::nullopt;
-}
-
-void Store::freeze() {
-  take_events();
-  slabs_.freeze();
-  allocator_.on_fork();
-}
-
-void Store::become_child(RemoteCounters& counters, std::uint64_t seed) {
-  counters_ = &counters;
-  nodes_.reset_in_child(seed);
-  slabs_.reset_in_child(counters);
-  allocator_.reset_in_child();
-  scheduler_.reset_in_child(counters);
-  replicator_.reset_in_child();
-  review_due_ = now_;
-  publish_nodes();
+  counters_.doorbells.set(total.doorbells);
+  counters_.write_doorbells.set(total.write_doorbells);
+  counters_.notifications.set(total.notifications);
 }
 
 }  // namespace farheap

@@ -2,7 +2,6 @@
 // a NodeControl, and the time with each poll. One thread at a time calls it.
 #pragma once
 
-#include <optional>
 #include <span>
 #include <vector>
 
@@ -20,7 +19,9 @@ class Store final : public PageStore {
   std::size_t allocate(std::span<Slot> slots) override;
   Room room() const override { return allocator_.room(); }
   bool is_scarce() const override { return allocator_.is_scarce(); }
+  void retain(Slot slot) override { slabs_.retain(slot); }
   void release(Slot slot) override;
+  bool is_on_disk(Slot slot) const override { return slabs_[slab_id_of(slot)].spilled; }
   void submit(Transfer& transfer) override { scheduler_.submit(transfer); }
   void promote(Transfer& transfer) override { scheduler_.promote(transfer); }
   std::size_t poll(Instant now, std::span<Transfer*> finished) override;
@@ -30,15 +31,8 @@ class Store final : public PageStore {
   // or until `next_deadline`.
   bool arm();
 
-  // The three steps of a fork, during which no transfer is unfinished.
-  //
-  // Of the nodes on which the child would have no session, one that has the only copies of a page.
-  std::optional<NodeId> needed_by_child(std::span<const NodeId> missing) const;
-  // Once the child's sessions exist, and before the control side answers anything more.
-  void freeze();
-  // The control side has dropped the parent's requests, and goes on to send kEmptied for each missing
-  // session.
-  void become_child(RemoteCounters& counters, std::uint64_t seed);
+  // The store may take `remote_max_bytes` for each process that it serves, and for one at least.
+  void set_process_count(std::size_t count);
 
  private:
   void take_events();
@@ -54,7 +48,7 @@ class Store final : public PageStore {
 
   const StoreOptions options_;
   NodeControl& control_;
-  RemoteCounters* counters_;
+  RemoteCounters& counters_;
   NodeSet nodes_;
   SlabTable slabs_;
   SlabAllocator allocator_;
@@ -62,7 +56,7 @@ class Store final : public PageStore {
   Replicator replicator_;
   std::vector<NodeEvent> events_;
 
-  // Time as the store counts it, which leaves out most of any spell in which the process was stopped.
+  // Time as the store counts it, which leaves out most of any spell in which this process was stopped.
   Instant now_;
   Instant polled_at_;
   Instant review_due_;

@@ -3,7 +3,6 @@
 
 #include <cstdint>
 
-#include "core/base/fingerprint.h"
 #include "core/base/units.h"
 
 namespace farheap {
@@ -11,9 +10,8 @@ namespace farheap {
 inline constexpr unsigned kMaxRedundancy = 3;
 
 struct StoreOptions {
-  const FingerprintKey* fingerprint_key = nullptr;
   unsigned redundancy = 1;
-  std::uint64_t remote_max_bytes = 0;  // On all nodes, copies included. Zero for no limit.
+  std::uint64_t remote_max_bytes = 0;  // For each process, copies included. Zero for no limit.
   bool strict = false;
   Duration timeout = std::chrono::seconds{60};
   std::uint32_t record_bytes = kPageBytes;  // What a page takes on a node: more when it is sealed.

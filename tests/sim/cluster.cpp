@@ -88,13 +88,8 @@ void Cluster::answer(const NodeRequest& request) {
     event.text = "it does not answer";
     node.session_broken = node.has_session;
     if (reachable) connect(node, event);
-  } else if (request.kind == NodeRequest::Kind::kGrant) {
-    grant(node, request.bytes, event);
   } else {
-    event.kind = Event::kCounted;
-    std::ranges::copy_if(node.held, std::back_inserter(event.ids), [&](std::uint64_t slab) {
-      return !node.session_broken && (node.slabs.at(slab).holders == 1 || !node.counts_holders);
-    });
+    grant(node, request.bytes, event);
   }
   if (node.has_session)
     event.free_bytes = node.capacity_bytes - std::min(node.capacity_bytes, node.used_bytes);
@@ -165,70 +160,6 @@ void Cluster::crash(std::size_t node, Duration absence) {
   model.held.clear();
   model.used_bytes = 0;
   model.session_lost = model.has_session;
-}
-
-std::vector<NodeId> Cluster::out_of_reach() const {
-  std::vector<NodeId> nodes;
-  for (std::size_t index = 0; index < nodes_.size(); ++index) {
-    if (nodes_[index].session_broken) nodes.push_back(static_cast<NodeId>(index));
-  }
-  return nodes;
-}
-
-Relative Cluster::share() {
-  Relative relative;
-  for (ModelNode& node : nodes_) {
-    relative.slabs.push_back(node.session_broken ? std::set<std::uint64_t>() : node.held);
-    for (const std::uint64_t slab : relative.slabs.back()) ++node.slabs.at(slab).holders;
-  }
-  return relative;
-}
-
-void Cluster::enter_child(Relative& parent) {
-  requests_.clear();
-  answer_at_ = kNever;
-  for (const NodeId node : out_of_reach()) {
-    const auto index = static_cast<std::size_t>(node);
-    parent.slabs[index] = nodes_[index].held;
-    lose_session(index, "it was out of reach at the fork");
-  }
-  // What the parent has in flight is fenced before its session ends, and so before anything thaws.
-  for (ModelNode& node : nodes_) node.strays.clear();
-}
-
-void Cluster::end(const Relative& relative) {
-  for (std::size_t node = 0; node < relative.slabs.size(); ++node) {
-    for (const std::uint64_t slab : relative.slabs[node]) nodes_[node].let_go(slab);
-  }
-}
-
-Fingerprint Cluster::fingerprint_in(const std::vector<std::byte>& record) const {
-  std::array<std::byte, kPageBytes> page;
-  if (seals_) cipher_.open(record.data(), page.data());
-  return fingerprint_of(fingerprint_key(), seals_ ? page.data() : record.data());
-}
-
-std::set<Fingerprint> Cluster::contents(const Relative& relative) {
-  std::set<Fingerprint> found;
-  for (std::size_t node = 0; node < relative.slabs.size(); ++node) {
-    for (const auto& [id, slab] : nodes_[node].slabs) {
-      if (!relative.slabs[node].contains(id)) continue;
-      for (const auto& [offset, record] : slab.records) found.insert(fingerprint_in(record));
-    }
-  }
-  return found;
-}
-
-void Cluster::scribble(const Relative& relative, const std::set<Fingerprint>& spared) {
-  const std::vector<std::byte> rubbish(record_bytes(), std::byte{0x5a});
-  for (std::size_t node = 0; node < relative.slabs.size(); ++node) {
-    for (auto& [id, slab] : nodes_[node].slabs) {
-      if (!relative.slabs[node].contains(id)) continue;
-      for (auto& [offset, record] : slab.records) {
-        if (random_.one_in(4) && !spared.contains(fingerprint_in(record))) record = rubbish;
-      }
-    }
-  }
 }
 
 }  // namespace farheap::sim

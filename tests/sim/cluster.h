@@ -3,17 +3,11 @@
 #pragma once
 
 #include <deque>
-#include <set>
 #include <vector>
 
 #include "tests/sim/model_node.h"
 
 namespace farheap::sim {
-
-// The other side of a fork. It is not run: it holds slabs, and expects its pages to stay in them.
-struct Relative {
-  std::vector<std::set<std::uint64_t>> slabs;  // By node.
-};
 
 class Cluster final : public NodeControl {
  public:
@@ -42,16 +36,6 @@ class Cluster final : public NodeControl {
   void crash(std::size_t node, Duration absence);
   void set_standing(std::size_t node, Standing standing);
 
-  std::vector<NodeId> out_of_reach() const;
-  Relative share();
-  // From now on the store is the child's, and `share` has made the parent.
-  void enter_child(Relative& parent);
-  void end(const Relative& relative);
-  // The fingerprints of all the pages in a relative's slabs.
-  std::set<Fingerprint> contents(const Relative& relative);
-  // Writes over some of its slots that hold none of these pages.
-  void scribble(const Relative& relative, const std::set<Fingerprint>& spared);
-
  private:
   void answer(const NodeRequest& request);
   void connect(ModelNode& node, NodeEvent& event);
@@ -60,7 +44,6 @@ class Cluster final : public NodeControl {
   void break_session(std::size_t node);
   void lose_session(std::size_t node, const char* cause);
   Duration time_to_answer(const NodeRequest& request);
-  Fingerprint fingerprint_in(const std::vector<std::byte>& record) const;
 
   Random random_;
   bool seals_;

@@ -20,7 +20,6 @@ FaultInjector::FaultInjector(Scenario scenario, std::uint64_t seed, Cluster& clu
     : scenario_(scenario), random_(seed), cluster_(cluster) {
   const bool needs_copies = scenario == Scenario::kCrashes || scenario == Scenario::kRot;
   options_.redundancy = needs_copies ? 2 + random_.below(2) : (random_.one_in(2) ? 1 : 1 + random_.below(3));
-  options_.fingerprint_key = &fingerprint_key();
   options_.timeout = scenario == Scenario::kHarsh ? seconds{2} : seconds{60};
   options_.record_bytes = cluster.record_bytes();
   options_.first_slab_pages = SlotMap::kGroupSlots << random_.below(3);

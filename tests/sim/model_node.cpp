@@ -19,7 +19,7 @@ void flip_a_bit(std::span<std::byte> bytes, Random& random) {
 
 void ModelNode::let_go(std::uint64_t slab) {
   const auto found = slabs.find(slab);
-  if (found == slabs.end() || --found->second.holders > 0) return;
+  if (found == slabs.end()) return;
   used_bytes -= found->second.bytes;
   slabs.erase(found);
 }
@@ -53,8 +53,6 @@ ModelChannel::~ModelChannel() {
         {lands_at, operation.instruction.area.id, operation.instruction.offset, gather(operation)});
   }
 }
-
-void ModelChannel::forget() { lanes_ = {}; }
 
 Result<BufferKey> ModelChannel::register_buffer(std::span<std::byte> buffer) {
   registered_ = buffer;

@@ -1,4 +1,4 @@
-// A model of one node and the way to it: slabs with counted holders, and a channel that is as strict and
+// A model of one node and the way to it: slabs, and a channel that is as strict and
 // as unkind as the Channel contract allows. One thread.
 #pragma once
 
@@ -19,7 +19,6 @@ class ModelChannel;
 
 struct ModelSlab {
   std::uint64_t bytes = 0;
-  unsigned holders = 1;
   std::map<std::uint64_t, std::vector<std::byte>> records;  // By offset. The rest is zeros.
 };
 
@@ -47,8 +46,7 @@ struct ModelNode {
   unsigned reads_to_corrupt = 0;
   unsigned writes_to_corrupt = 0;
   bool fails_writes = false;
-  bool fences = true;          // False plants a bug: a resume lets old writes land.
-  bool counts_holders = true;  // False plants a bug: every slab is said to be unshared.
+  bool fences = true;  // False plants a bug: a resume lets old writes land.
 
   // Its state, and that of the one session that the store has with it.
   std::map<std::uint64_t, ModelSlab> slabs;
@@ -82,7 +80,6 @@ class ModelChannel final : public Channel {
   bool arm() override;
   int descriptor() const override { return -1; }
   bool broken() const override { return noticed_break_; }
-  void forget() override;
 
   void cut() { cut_ = true; }
   bool names(std::uint64_t slab) const;

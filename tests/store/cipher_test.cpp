@@ -1,8 +1,5 @@
 #include <criterion/criterion.h>
 
-#include <algorithm>
-#include <set>
-
 #include "tests/sim/model.h"
 #include "transport/client/sodium_cipher.h"
 
@@ -35,18 +32,6 @@ Test(cipher, a_record_opens_only_whole_and_only_with_its_key) {
     cr_assert_not(cipher->open(record.data(), page.data()));
     record[index] ^= std::byte{1};
   }
-}
-
-Test(cipher, a_forks_two_sides_read_each_others_records_and_repeat_no_nonce) {
-  const auto parent = std::move(*SodiumCipher::create());
-  SodiumCipher child = *parent;
-  child.draw_nonce();
-  std::set<std::vector<std::byte>> records;
-  for (int round = 0; round < 50; ++round) records.insert({sealed_by(*parent), sealed_by(child)});
-  cr_assert_eq(records.size(), 100);
-  std::array<std::byte, kPageBytes> page;
-  cr_assert(std::ranges::all_of(records,
-                                [&](const auto& record) { return child.open(record.data(), page.data()); }));
 }
 
 }  // namespace farheap::sim

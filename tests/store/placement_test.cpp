@@ -116,41 +116,24 @@ Test(slabs, stay_under_twice_the_live_data_through_a_hundred_forks) {
   Rig rig(plain_nodes(1));
   std::vector<StoredPage> pages = rig.write(16 * kPagesPerMiB);
   for (std::size_t round = 0; round < 100; ++round) {
-    const Relative child = rig.cluster.share();
-    rig.store().freeze();
-    rig.cluster.end(child);
+    for (const StoredPage& page : pages) rig.store().retain(page.slot);
+    rig.release(pages);
     rig.overwrite(std::span(pages).subspan(round % 3), 1 + round % 7);
     cr_assert_lt(rig.cluster.used_bytes(), 2 * pages.size() * kPageBytes, "round %zu", round);
   }
   rig.read(pages);
 }
 
-Test(slabs, do_not_pile_up_when_the_node_hears_late_of_each_childs_exit) {
+Test(slabs, a_slot_keeps_its_page_until_its_last_reference_goes) {
   Rig rig(plain_nodes(1));
-  std::vector<StoredPage> pages = rig.write(16 * kPagesPerMiB);
-  for (std::size_t round = 0; round < 100; ++round) {
-    const Relative child = rig.cluster.share();
-    rig.store().freeze();
-    for (std::size_t part = 0; part < 4; ++part) {
-      if (part == 3) rig.cluster.end(child);
-      rig.overwrite(std::span(pages).subspan(part * pages.size() / 4 + round % 3, pages.size() / 4 - 2),
-                    3 + round % 9);
-      rig.pass(milliseconds{1});
-    }
-    cr_assert_lt(rig.cluster.used_bytes(), 2 * pages.size() * kPageBytes, "round %zu", round);
-  }
-  rig.read(pages);
-}
-
-Test(slabs, refuse_a_write_to_a_slot_that_a_fork_has_frozen) {
-  Rig rig(plain_nodes(1));
-  const StoredPage page = rig.write(1).front();
-  rig.store().freeze();
-  PageIo io{rig.frame(1), page.slot};
-  Transfer transfer{.kind = Transfer::Kind::kWrite, .pages = {&io, 1}};
-  rig.carry_out(transfer);
-  cr_assert(transfer.failed);
-  rig.read({&page, 1});
+  const std::vector<StoredPage> page = rig.write(1);
+  for (std::size_t count = 1; count < kMaxSlotReferences; ++count) rig.store().retain(page[0].slot);
+  for (std::size_t count = 1; count < kMaxSlotReferences; ++count) rig.release(page);
+  rig.release(rig.write(4 * kPagesPerMiB));
+  rig.read(page);
+  cr_assert_eq(rig.counters.remote_bytes.get(), kPageBytes);
+  rig.release(page);
+  cr_assert_eq(rig.counters.remote_bytes.get(), 0);
 }
 
 TestSuite(room, .timeout = 60);
@@ -176,6 +159,15 @@ Test(room, remote_max_counts_every_copy) {
   cr_assert(mentions(rig.messages.at(0), "FARHEAP_REMOTE_MAX"));
 }
 
+Test(room, remote_max_is_for_each_process) {
+  Rig rig(plain_nodes(1), {.remote_max_bytes = 4 * kMiB});
+  rig.store().set_process_count(0);
+  cr_assert_eq(rig.write(16 * kPagesPerMiB).size(), 4 * kPagesPerMiB);
+  rig.store().set_process_count(3);
+  rig.pass(milliseconds{10});
+  cr_assert_eq(rig.write(16 * kPagesPerMiB).size(), 8 * kPagesPerMiB);
+}
+
 Test(room, strict_ends_the_process) {
   Rig rig({{.capacity_bytes = kMiB}}, {.strict = true});
   cr_assert_eq(rig.write(kPagesPerMiB).size(), kPagesPerMiB);
@@ -187,6 +179,7 @@ Test(room, the_spill_directory_is_the_last_resort) {
   std::vector<StoredPage> pages = rig.write(10 * kPagesPerMiB);
   cr_assert_eq(rig.counters.remote_bytes.get(), 6 * kMiB);
   cr_assert_eq(rig.counters.spilled_bytes.get(), 4 * kMiB);
+  cr_assert(!rig.store().is_on_disk(pages.front().slot) && rig.store().is_on_disk(pages.back().slot));
   rig.cluster[0].capacity_bytes = kGiB;
   rig.pass(seconds{2});
   for (int round = 0; round < 2; ++round) {

@@ -82,25 +82,12 @@ Test(one_copy, a_process_that_needs_no_page_from_a_dead_node_goes_on_with_one_wa
   cr_assert(rig.messages.size() == 1 && mentions(rig.messages[0], "stay local"));
 }
 
-Test(one_copy, a_child_forked_during_an_outage_waits_it_out_too) {
-  Rig rig(plain_nodes(1));
-  rig.release(rig.write(10));
-  rig.cluster.cut(0, true, seconds{5});
-  Relative parent = rig.cluster.share();
-  rig.store().freeze();
-  rig.store().become_child(rig.counters, 1);
-  rig.cluster.enter_child(parent);
-  rig.store().poll(rig.now(), {});
-  cr_assert_eq(rig.write(10).size(), 10);
-  cr_assert(rig.messages.empty());
-}
-
 Test(one_copy, time_spent_stopped_does_not_count_against_a_node) {
   Rig rig(plain_nodes(1), {.timeout = seconds{4}});
   const StoredPage page = rig.write(1).front();
   rig.cluster.cut(0, true, seconds{30});
   PageIo io{rig.frame(0), page.slot, page.fingerprint};
-  Transfer transfer{.pages = {&io, 1}};
+  Transfer transfer{.pages = {&io, 1}, .key = &fingerprint_key()};
   rig.store().submit(transfer);
   rig.pass(seconds{1});
   rig.cluster.advance_to(rig.now() + seconds{600});
@@ -127,6 +114,20 @@ Test(one_copy, a_page_harmed_on_its_way_is_read_again_but_one_harmed_at_rest_end
   cr_assert_eq(rig.counters.checksum_failures.get(), 2);
   corrupt_everything(rig.cluster[0]);
   cr_assert(mentions(Rig::death_in([&] { rig.read(pages); }), "corrupt on model://0"));
+}
+
+Test(one_copy, a_lost_page_fails_its_own_read_and_no_other) {
+  Rig rig(plain_nodes(1));
+  const std::vector<StoredPage> pages = rig.write(10);
+  rig.cluster[0].slabs.begin()->second.records.at(0)[9] ^= std::byte{1};
+  PageIo io{rig.frame(0), pages[0].slot, pages[0].fingerprint};
+  Transfer transfer{.pages = {&io, 1}};
+  rig.carry_out(transfer);
+  cr_assert(transfer.failed && transfer.loss.starts_with("a far page is lost: it is corrupt"));
+  io = {rig.frame(0), pages[1].slot, pages[1].fingerprint};
+  rig.carry_out(transfer);
+  cr_assert(!transfer.failed && transfer.loss.empty() && page_holds(io.frame, pages[1].value));
+  cr_assert(rig.messages.empty());
 }
 
 TestSuite(copies, .timeout = 60);
@@ -199,14 +200,6 @@ Test(copies, too_few_nodes_give_one_warning_and_a_new_node_makes_up_for_them) {
   rig.read(pages);
 }
 
-Test(copies, a_child_can_do_without_a_node_unless_it_has_the_last_copy) {
-  Rig rig(plain_nodes(2), {.redundancy = 2});
-  rig.write(10);
-  const std::array missing = {NodeId{0}, NodeId{1}};
-  cr_assert_not(rig.store().needed_by_child(std::span(missing).first(1)).has_value());
-  cr_assert(rig.store().needed_by_child(missing).has_value());
-}
-
 TestSuite(drain, .timeout = 60);
 
 Test(drain, waits_for_room_and_loses_nothing) {
@@ -229,20 +222,6 @@ Test(drain, survives_bits_flipped_in_either_direction) {
   rig.cluster.set_standing(0, Standing::kDraining);
   rig.run_until([&] { return rig.cluster[0].used_bytes == 0; });
   rig.read(pages);
-}
-
-Test(drain, leaves_a_forks_other_side_its_own_copy) {
-  Rig rig(plain_nodes(1));
-  std::vector<StoredPage> pages = rig.write(kPages);
-  const Relative child = rig.cluster.share();
-  rig.store().freeze();
-  const std::set<Fingerprint> before = rig.cluster.contents(child);
-  rig.cluster.add({});
-  rig.cluster.set_standing(0, Standing::kDraining);
-  rig.run_until([&] { return rig.cluster[0].held.empty(); });
-  rig.overwrite(pages, 2);
-  rig.read(pages);
-  cr_assert(rig.cluster.contents(child) == before);
 }
 
 }  // namespace farheap::sim

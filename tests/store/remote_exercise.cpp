@@ -1,4 +1,4 @@
-// Drives a real Remote from its two threads against real nodes, each on a thread of its own, through
+// Drives a real Remote against real nodes, each on a thread of its own, through
 // everything that the threads share. A plain program, so that ThreadSanitizer can run it.
 #include <poll.h>
 
@@ -35,45 +35,21 @@ class RunningNode {
 class Client final : public StoreDriver {
  public:
   explicit Client(const Settings& settings)
-      : remote_(std::move(*Remote::create(
-            {.settings = &settings, .fingerprint_key = &fingerprint_key(), .counters = &counters}))) {
-    start_control();
-  }
+      : remote_(std::move(*Remote::create({.settings = &settings, .counters = &counters}))) {}
 
   PageStore& store() override { return remote_->store(); }
   Instant now() override { return monotonic_now(); }
-
-  // All of a fork but the child, whose sessions end as its descriptors close.
-  void begin_fork() {
-    control_ = {};
-    std::jthread([this] {
-      const Result<std::vector<int>> descriptors = remote_->prepare_fork();
-      for (const int number : *descriptors) child_descriptors_.emplace_back(number);
-      remote_->resume_in_parent();
-    }).join();
-    start_control();
-  }
-  void end_child() { child_descriptors_.clear(); }
+  void leave() { remote_->leave(); }
 
   RemoteCounters counters;
 
  private:
-  void start_control() {
-    control_ = std::jthread([this](const std::stop_token& stop) {
-      while (!stop.stop_requested()) {
-        if (wait_for(remote_->control_descriptor(), POLLIN, deadline_in(kTick))) remote_->control_step();
-      }
-    });
-  }
-
   void wait() override {
     if (!remote_->arm()) return;
     wait_for(remote_->data_descriptor(), POLLIN, std::min(store().next_deadline(), deadline_in(kTick)));
   }
 
   std::unique_ptr<Remote> remote_;
-  std::vector<Descriptor> child_descriptors_;
-  std::jthread control_;
 };
 
 void read_both_ways(Client& client, std::span<const StoredPage> pages) {
@@ -101,15 +77,13 @@ void copies_outlive_a_node_and_a_drain(const testing::TemporaryDirectory& direct
   read_both_ways(client, pages);
 }
 
-void a_full_node_spills_across_forks(const testing::TemporaryDirectory& directory) {
+void a_full_node_spills(const testing::TemporaryDirectory& directory) {
   const RunningNode node("shm://" + directory / "small", 2 * kMiB);
   Client client({.remote = node->urls(), .spill_directory = directory.path()});
   std::vector<StoredPage> pages = client.write(kPages);
   require(client.counters.spilled_bytes.get() > 0, "nothing was spilled");
   for (int round = 0; round < 3; ++round) {
-    client.begin_fork();
     client.overwrite(pages, 4);
-    client.end_child();
     read_both_ways(client, pages);
   }
 }
@@ -124,6 +98,19 @@ void two_names_for_one_node_hold_one_copy(const testing::TemporaryDirectory& /*d
   read_both_ways(client, pages);
 }
 
+void a_node_takes_its_memory_back_from_a_client_that_left(const testing::TemporaryDirectory& /*directory*/) {
+  const RunningNode node("tcp://127.0.0.1:0", kGiB);
+  {
+    Client client({.remote = node->urls(), .timeout = std::chrono::hours{1}});
+    client.write(kPages);
+    client.leave();
+  }
+  while (node->stats().used_bytes > 0) {
+    require(node->stats().held_clients == 0, "the node holds the session");
+    std::this_thread::sleep_for(kTick);
+  }
+}
+
 }  // namespace
 }  // namespace farheap::sim
 
@@ -133,8 +120,10 @@ int main() {
       {.write = [](std::string_view line) { std::fwrite(line.data(), 1, line.size(), stderr); }});
   const std::array cases = {
       std::pair("copies outlive a node and a drain", &copies_outlive_a_node_and_a_drain),
-      std::pair("a full node spills across forks", &a_full_node_spills_across_forks),
+      std::pair("a full node spills", &a_full_node_spills),
       std::pair("two names for one node hold one copy", &two_names_for_one_node_hold_one_copy),
+      std::pair("a node takes its memory back from a client that left",
+                &a_node_takes_its_memory_back_from_a_client_that_left),
   };
   for (const auto& [name, run] : cases) {
     run(farheap::testing::TemporaryDirectory());

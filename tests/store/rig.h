@@ -12,7 +12,7 @@ namespace farheap::sim {
 class Rig final : public StoreDriver {
  public:
   explicit Rig(const std::vector<ModelNode>& nodes, const StoreOptions& options = {})
-      : store_(with_key(options), cluster, counters) {
+      : store_(options, cluster, counters) {
     for (const ModelNode& node : nodes) cluster.add(node);
     store_.poll(now(), {});
   }
@@ -40,11 +40,6 @@ class Rig final : public StoreDriver {
   RemoteCounters counters;
 
  private:
-  static StoreOptions with_key(StoreOptions options) {
-    options.fingerprint_key = &fingerprint_key();
-    return options;
-  }
-
   void wait() override {
     if (cluster.has_news() || !store_.arm()) return cluster.advance_to(now());
     const Instant tick = now() + std::chrono::milliseconds{100};

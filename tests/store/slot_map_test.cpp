@@ -24,35 +24,33 @@ Test(slot_map, agrees_with_a_plain_model) {
   constexpr std::uint32_t kSlots = 320;
   Random random(7);
   SlotMap map(kSlots);
-  std::vector<bool> used(kSlots);
-  std::vector<bool> frozen(kSlots);
+  std::vector<unsigned> references(kSlots);
   for (int step = 0; step < 3000; ++step) {
     if (random.one_in(50)) {
-      map.freeze_used();
-      for (std::uint32_t slot = 0; slot < kSlots; ++slot) frozen[slot] = frozen[slot] || used[slot];
-    } else if (random.one_in(25)) {
-      const bool all = random.one_in(5);
-      all ? map.freeze_all() : map.thaw();
-      frozen.assign(kSlots, all);
+      for (std::uint32_t slot = 0; slot < kSlots; ++slot) {
+        if (references[slot] == 0) continue;
+        map.retain(slot);
+        ++references[slot];
+      }
     } else if (map.free() > 0 && random.one_in(2)) {
       const SlotMap::Run run = map.take(1 + random.below(100));
       cr_assert_gt(run.count, 0);
       for (std::uint32_t slot = run.first; slot < run.first + run.count; ++slot) {
-        if (used.at(slot) || frozen[slot]) cr_assert_fail("step %d gave out slot %u", step, slot);
-        used[slot] = true;
+        if (references.at(slot) > 0) cr_assert_fail("step %d gave out slot %u", step, slot);
+        references[slot] = 1;
       }
     } else {
       const std::uint32_t first = random.below(kSlots);
       for (std::uint32_t slot = first; slot < std::min(kSlots, first + 80); ++slot) {
-        if (used[slot]) map.release(slot);
-        used[slot] = false;
+        if (references[slot] == 0) continue;
+        if (map.release(slot) != (--references[slot] == 0)) cr_assert_fail("step %d miscounted", step);
       }
     }
     std::uint32_t free = 0;
     std::uint32_t in_groups = 0;
     for (std::uint32_t slot = 0, in_this = 0; slot < kSlots; ++slot) {
       if (slot % SlotMap::kGroupSlots == 0) in_this = 0;
-      if (used[slot] || frozen[slot]) continue;
+      if (references[slot] > 0) continue;
       ++free;
       if (++in_this == SlotMap::kGroupSlots) in_groups += in_this;
     }

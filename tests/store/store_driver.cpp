@@ -20,6 +20,7 @@ void StoreDriver::run_until(const std::function<bool()>& condition) {
 
 std::size_t StoreDriver::carry_out(Transfer& transfer) {
   const Instant began = now();
+  transfer.key = &fingerprint_key();
   store().submit(transfer);
   for (std::size_t polls = 1;; ++polls) {
     Transfer* finished = nullptr;
@@ -60,6 +61,7 @@ bool StoreDriver::read(std::span<const StoredPage> pages, Transfer::Kind kind) {
     for (const StoredPage& page : batch) ios.push_back({frame(ios.size()), page.slot, page.fingerprint});
     Transfer transfer{.kind = kind, .pages = ios};
     carry_out(transfer);
+    if (!transfer.loss.empty()) fatal("%s", transfer.loss.c_str());
     if (transfer.failed) return false;
     for (std::size_t index = 0; index < batch.size(); ++index) {
       require(page_holds(frame(index), batch[index].value), "a wrong byte was read");

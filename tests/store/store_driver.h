@@ -22,7 +22,7 @@ class StoreDriver {
 
   // Writes new pages, trying again after each failure. Fewer come back only if there is no room.
   std::vector<StoredPage> write(std::size_t count);
-  // Checks every byte. Demand reads go a page at a time. False if a prefetch failed.
+  // Checks every byte. Demand reads go a page at a time. False if a prefetch failed; a loss is fatal.
   bool read(std::span<const StoredPage> pages, Transfer::Kind kind = Transfer::Kind::kDemand);
   void release(std::span<const StoredPage> pages);
   // Replaces every `stride`th page, from the first, with a new one.

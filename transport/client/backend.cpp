@@ -30,10 +30,6 @@ void Backend::serve(const NodeRequest& request) {
       if (area.ok()) answer.area = *area;
       break;
     }
-    case NodeRequest::Kind::kCount:
-      answer.kind = Kind::kCounted;
-      answer.ids = unshared_slabs();
-      break;
     case NodeRequest::Kind::kRelease:
       for (const RemoteArea& area : request.areas) release(area);
       step();
@@ -48,8 +44,9 @@ void Backend::serve(const NodeRequest& request) {
 Result<std::unique_ptr<Channel>> Backend::connect_for_pager() {
   Result<std::unique_ptr<Channel>> channel = connect();
   if (channel.ok() && (context_.cipher != nullptr || (*channel)->limits().needs_registration)) {
-    const std::size_t records = std::clamp<std::size_t>(kStagedPages / context_.node_count,
-                                                        StagedChannel::kMinRecords, kMaxStagedPagesPerNode);
+    const std::size_t records =
+        std::clamp<std::size_t>(kStagedPages / std::max<std::size_t>(context_.node_count, 1),
+                                StagedChannel::kMinRecords, kMaxStagedPagesPerNode);
     channel = StagedChannel::create(std::move(*channel), context_.cipher, records);
   }
   if (!channel.ok() || (*channel)->descriptor() < 0) return channel;

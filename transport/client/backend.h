@@ -2,9 +2,8 @@
 #pragma once
 
 #include <memory>
-#include <span>
+#include <mutex>
 #include <string>
-#include <vector>
 
 #include "core/store/transfer/staged_channel.h"
 #include "transport/client/node_mailbox.h"
@@ -12,17 +11,15 @@
 
 namespace farheap {
 
-// What all the backends of a process share.
+// What all the backends of a job share.
 struct BackendContext {
   NodeMailbox mailbox;
   Duration timeout{};
   std::optional<Key> key;
   PageCipher* cipher = nullptr;
-  std::string command_path;
   std::string client_name;
   std::size_t node_count = 0;
   bool spills = false;
-  bool leaving = false;
 };
 
 class Backend {
@@ -31,24 +28,18 @@ class Backend {
   virtual ~Backend() = default;
 
   NodeId id() const { return id_; }
+  // Held during `serve` and `step`.
+  std::mutex& mutex() { return mutex_; }
   void serve(const NodeRequest& request);
 
   // Does what has come up unasked. It is called after every request, and whenever the thread wakes.
   virtual void step() = 0;
-  // Opens now what may be out of reach later.
-  virtual void acquire() = 0;
-
-  // What a fork child needs. Nothing else may be called from then until the fork is over.
-  virtual Result<std::vector<Descriptor>> prepare_child() = 0;
-  // In the child, once the store has let go of its channels. Null if `prepare_child` failed.
-  virtual Status become_child(std::vector<Descriptor>* descriptors) = 0;
 
  protected:
   virtual Result<std::unique_ptr<Channel>> connect() = 0;
   // kDisconnected if the store has been told of a break.
   virtual Result<RemoteArea> grant(std::uint64_t bytes) = 0;
   virtual void release(const RemoteArea& area) = 0;
-  virtual std::vector<std::uint64_t> unshared_slabs() = 0;
   // Adds what is known of the node to an answer.
   virtual void annotate(NodeEvent& /*event*/) const {}
 
@@ -60,6 +51,7 @@ class Backend {
 
   NodeId id_;
   BackendContext& context_;
+  std::mutex mutex_;
 };
 
 }  // namespace farheap

@@ -18,14 +18,12 @@ constexpr Duration kMaxPatience = milliseconds{10000};
 
 }  // namespace
 
-NodeBackend::NodeBackend(NodeId id, BackendContext& context, Peers& peers, std::optional<NodeUrl> url)
+NodeBackend::NodeBackend(NodeId id, BackendContext& context, Peers& peers, NodeUrl url)
     : Backend(id, context), peers_(peers), url_(std::move(url)) {
   list();
 }
 
-NodeBackend::~NodeBackend() { set_leaving(true); }
-
-std::string NodeBackend::name() const { return url_ ? to_string(*url_) : "the private node"; }
+NodeBackend::~NodeBackend() { leave(); }
 
 Instant NodeBackend::deadline(Duration least) const {
   const bool alone = context().node_count == 1 && !context().spills;
@@ -49,6 +47,7 @@ void NodeBackend::list() {
 
 void NodeBackend::reassign(const NodeUrl& url) {
   CHECK(slabs_ == 0);
+  const std::lock_guard lock(mutex());
   if (session_ != nullptr) {
     session_->set_leaving(true);
     lose_session(name() + " has left its pool");
@@ -59,8 +58,9 @@ void NodeBackend::reassign(const NodeUrl& url) {
   listed_as_.reset();
 }
 
-void NodeBackend::set_leaving(bool leaving) {
-  if (session_ != nullptr) session_->set_leaving(leaving);
+void NodeBackend::leave() {
+  const std::unique_lock lock(mutex(), std::try_to_lock);
+  if (lock.owns_lock() && session_ != nullptr) session_->set_leaving(true);
 }
 
 void NodeBackend::step() {
@@ -91,24 +91,11 @@ void NodeBackend::unwatch() {
   if (watched_ >= 0) context().mailbox.control().remove(std::exchange(watched_, -1));
 }
 
-void NodeBackend::acquire() {
-  if (needs_resume_ || former_ != nullptr || listed_as_ == Standing::kShunned) return;
-  Result<std::unique_ptr<Channel>> channel = open_channel();
-  if (channel.ok()) spare_ = std::move(*channel);
-  step();
-}
-
 Result<std::unique_ptr<Channel>> NodeBackend::connect() {
   former_.reset();
-  if (spare_ != nullptr && session_->broken()) spare_.reset();
-  Result<std::unique_ptr<Channel>> channel = spare_ != nullptr ? std::move(spare_) : open_channel();
+  Result<std::unique_ptr<Channel>> channel = open_channel();
   if (channel.status().error() == Error::kTimedOut) {
     patience_ = std::min(2 * std::max(patience_, kResumePatience), kMaxPatience);
-  }
-  if (channel.ok() && !url_ && !std::exchange(introduced_, true)) {
-    log_line(
-        "FARHEAP_REMOTE is not set, so pages go to a private node on this host. That is for trying farheap "
-        "out: it frees no memory on this host or in this cgroup");
   }
   return channel;
 }
@@ -141,9 +128,7 @@ Status NodeBackend::resume() {
 Status NodeBackend::open_session() {
   const SessionOptions options{
       .key = context().key, .hold = context().timeout, .name = context().client_name};
-  Result<std::unique_ptr<Session>> session =
-      url_ ? Session::connect(*url_, options, deadline(kConnectPatience))
-           : Session::connect_private(context().command_path, options, deadline_in(kMaxPatience));
+  Result<std::unique_ptr<Session>> session = Session::connect(url_, options, deadline(kConnectPatience));
   if (!session.ok()) return session.status();
   if (peers_.reach((*session)->node().incarnation, *this)) {
     alias_of_ = (*session)->node().incarnation;
@@ -151,13 +136,11 @@ Status NodeBackend::open_session() {
     return {Error::kExists, name() + " is another name for a node that is already in use"};
   }
   session_ = std::move(*session);
-  if (context().leaving) session_->set_leaving(true);
   return {};
 }
 
 void NodeBackend::lose_session(std::string cause) {
   unwatch();
-  spare_.reset();
   // If there is a former session already, the store never had a channel of this one.
   if (former_ == nullptr) former_ = std::move(session_);
   session_.reset();
@@ -182,48 +165,11 @@ void NodeBackend::release(const RemoteArea& area) {
   session_->release(area);
 }
 
-std::vector<std::uint64_t> NodeBackend::unshared_slabs() {
-  if (session_ == nullptr || session_->broken()) return {};
-  Result<std::vector<std::uint64_t>> ids = session_->unshared_slabs(deadline(kRequestPatience));
-  return ids.ok() ? std::move(*ids) : std::vector<std::uint64_t>();
-}
-
 void NodeBackend::annotate(NodeEvent& event) const {
   if (session_ == nullptr) return;
   const NodeStats& node = session_->node();
   event.host = std::hash<std::string>()(node.host);
   event.free_bytes = node.capacity_bytes - std::min(node.capacity_bytes, node.used_bytes);
-}
-
-Result<std::vector<Descriptor>> NodeBackend::prepare_child() {
-  if (session_ == nullptr) return Status{Error::kNotFound, "there is no session with " + name()};
-  if (session_->broken()) return Status{Error::kDisconnected, name() + " is out of reach"};
-  Result<std::vector<Descriptor>> descriptors = session_->prepare_child(deadline(kRequestPatience));
-  const Error error = descriptors.status().error();
-  if (descriptors.ok() || (!session_->broken() && error != Error::kTimedOut)) return descriptors;
-  watch();
-  patience_ = std::min(2 * std::max(patience_, kRequestPatience), kMaxPatience);
-  return Status{Error::kDisconnected, descriptors.status().message()};
-}
-
-Status NodeBackend::become_child(std::vector<Descriptor>* descriptors) {
-  watched_ = -1;
-  needs_resume_ = false;
-  told_of_break_ = false;
-  if (spare_ != nullptr) spare_->forget();
-  spare_.reset();
-  if (former_ != nullptr) former_->forget();
-  former_.reset();
-  if (session_ == nullptr) return {};
-  if (descriptors == nullptr) {
-    session_->forget();
-    lose_session(name() + " was out of reach when this process was forked");
-    former_.reset();
-    return {};
-  }
-  if (Status adopted = session_->become_child(std::move(*descriptors)); !adopted.ok()) return adopted;
-  watch();
-  return {};
 }
 
 }  // namespace farheap

@@ -1,5 +1,5 @@
 // Keeps the session with one node: opens it, resumes it, and tells the store what becomes of it.
-// Only the control thread calls it.
+// Only the control thread calls it, `leave` excepted.
 #pragma once
 
 #include <memory>
@@ -21,11 +21,10 @@ class NodeBackend final : public Backend {
     virtual void on_bulletin(const std::string& bulletin) = 0;
   };
 
-  // Without a URL, the private node.
-  NodeBackend(NodeId id, BackendContext& context, Peers& peers, std::optional<NodeUrl> url);
+  NodeBackend(NodeId id, BackendContext& context, Peers& peers, NodeUrl url);
   ~NodeBackend() override;
 
-  const std::optional<NodeUrl>& url() const { return url_; }
+  const NodeUrl& url() const { return url_; }
   const Session* session() const { return session_.get(); }
   bool holds_slabs() const { return slabs_ > 0; }
 
@@ -33,21 +32,19 @@ class NodeBackend final : public Backend {
   void set_standing(Standing standing, std::uint64_t host);
   // Gives the backend, which holds no slab, to another node.
   void reassign(const NodeUrl& url);
-  void set_leaving(bool leaving);
+  // Has the session end as soon as its connection closes. Any thread may call it, and it does nothing
+  // while another is using the session.
+  void leave();
 
   void step() override;
-  void acquire() override;
-  Result<std::vector<Descriptor>> prepare_child() override;
-  Status become_child(std::vector<Descriptor>* descriptors) override;
 
  private:
   Result<std::unique_ptr<Channel>> connect() override;
   Result<RemoteArea> grant(std::uint64_t bytes) override;
   void release(const RemoteArea& area) override;
-  std::vector<std::uint64_t> unshared_slabs() override;
   void annotate(NodeEvent& event) const override;
 
-  std::string name() const;
+  std::string name() const { return to_string(url_); }
   Instant deadline(Duration least) const;
   Result<std::unique_ptr<Channel>> open_channel();
   Status resume();
@@ -58,7 +55,7 @@ class NodeBackend final : public Backend {
   void list();
 
   Peers& peers_;
-  std::optional<NodeUrl> url_;
+  NodeUrl url_;
   Standing standing_ = Standing::kActive;
   std::uint64_t host_ = 0;
   std::optional<Standing> listed_as_;
@@ -66,12 +63,10 @@ class NodeBackend final : public Backend {
 
   std::unique_ptr<Session> session_;
   std::unique_ptr<Session> former_;  // Kept until the store has destroyed its channel.
-  std::unique_ptr<Channel> spare_;   // Acquired before the store asked for one.
   std::size_t slabs_ = 0;
   int watched_ = -1;
   bool needs_resume_ = false;
   bool told_of_break_ = false;
-  bool introduced_ = false;
   Duration patience_{};  // Grows with each call that times out.
 };
 

@@ -5,19 +5,12 @@
 namespace farheap {
 
 Status NodeMailbox::open() {
-  requests_.clear();
-  pager_woken_.store(false, std::memory_order_relaxed);
-  control_woken_.store(false, std::memory_order_relaxed);
   const Status data = open(data_);
   const Status control = open(control_);
   return data.ok() ? control : data;
 }
 
 Status NodeMailbox::open(std::optional<Sleeper>& sleeper) {
-  if (sleeper) {
-    sleeper->poller.forget();
-    sleeper->wakeup.forget();
-  }
   Result<Poller> poller = Poller::create();
   if (!poller.ok()) return poller.status();
   Result<Wakeup> wakeup = Wakeup::create();

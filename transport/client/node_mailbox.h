@@ -15,7 +15,7 @@ namespace farheap {
 
 class NodeMailbox final : public NodeControl {
  public:
-  // Makes the descriptors. In a fork child it also forgets the parent's, and its requests.
+  // Makes the descriptors.
   Status open();
 
   // The pager's thread, which sleeps on `data`.

@@ -21,16 +21,16 @@ Standing standing_of(const PoolNode& member) {
 
 Roster::Roster(BackendContext& context, const Settings& settings) : context_(context) {
   for (const NodeUrl& url : settings.remote) add(url);
-  if (settings.remote.empty()) add(std::nullopt);
   context_.spills = !settings.spill_directory.empty();
   if (context_.spills) {
     backends_.push_back(std::make_unique<SpillBackend>(next_id(), context, settings.spill_directory));
   }
 }
 
-Roster::Entry* Roster::add(const std::optional<NodeUrl>& url) {
+Roster::Entry* Roster::add(const NodeUrl& url) {
   if (nodes_.size() == kMaxNodes) return nullptr;
   auto backend = std::make_unique<NodeBackend>(next_id(), context_, *this, url);
+  const std::lock_guard lock(nodes_mutex_);
   nodes_.push_back({.backend = backend.get()});
   backends_.push_back(std::move(backend));
   context_.node_count = nodes_.size();
@@ -44,27 +44,23 @@ bool Roster::step() {
     if (!request) break;
     Backend& backend = *backends_[static_cast<std::size_t>(request->node)];
     busy_ = &backend;
+    const std::lock_guard lock(backend.mutex());
     backend.serve(*request);
   }
-  visit(&Backend::step);
-  return served < kMaxRequestsPerStep;
-}
-
-void Roster::acquire() { visit(&Backend::acquire); }
-
-void Roster::visit(void (Backend::*call)()) {
   // A bulletin may add backends on the way.
   for (std::size_t visited = 0; visited < backends_.size();) {
     Backend& backend = *backends_[visited++];
     busy_ = &backend;
-    (backend.*call)();
+    const std::lock_guard lock(backend.mutex());
+    backend.step();
   }
   busy_ = nullptr;
+  return served < kMaxRequestsPerStep;
 }
 
-void Roster::set_leaving(bool leaving) {
-  context_.leaving = leaving;
-  for (const Entry& entry : nodes_) entry.backend->set_leaving(leaving);
+void Roster::leave() {
+  const std::lock_guard lock(nodes_mutex_);
+  for (const Entry& entry : nodes_) entry.backend->leave();
 }
 
 void Roster::on_bulletin(const std::string& bulletin) {

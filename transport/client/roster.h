@@ -1,8 +1,9 @@
-// All the places that may keep a process's slabs, each with its backend: the nodes in its settings, those
-// that a pool adds, and the spill directory. Only the control thread calls it.
+// All the places that may keep a job's slabs, each with its backend: the nodes in its settings, those
+// that a pool adds, and the spill directory. Only the control thread calls it, `leave` excepted.
 #pragma once
 
 #include <memory>
+#include <mutex>
 #include <vector>
 
 #include "core/pool/follower.h"
@@ -15,12 +16,10 @@ class Roster final : public NodeBackend::Peers {
  public:
   Roster(BackendContext& context, const Settings& settings);
 
-  const std::vector<std::unique_ptr<Backend>>& backends() const { return backends_; }
-
   // Answers the store's requests, and takes in what the nodes have said. False if requests are left.
   bool step();
-  void acquire();
-  void set_leaving(bool leaving);
+  // Tells each node whose backend is not in the middle of a call that its session is about to end.
+  void leave();
 
   bool reach(std::uint64_t incarnation, const NodeBackend& asker) const override;
   void on_bulletin(const std::string& bulletin) override;
@@ -32,12 +31,12 @@ class Roster final : public NodeBackend::Peers {
   };
 
   NodeId next_id() const { return static_cast<NodeId>(backends_.size()); }
-  Entry* add(const std::optional<NodeUrl>& url);
+  Entry* add(const NodeUrl& url);
   Entry* entry_for(const PoolNode& member);
-  void visit(void (Backend::*call)());
 
   BackendContext& context_;
   std::vector<std::unique_ptr<Backend>> backends_;  // By NodeId.
+  std::mutex nodes_mutex_;  // Held to add to `nodes_`, and by another thread to read it.
   std::vector<Entry> nodes_;
   PoolFollower follower_;
   const Backend* busy_ = nullptr;  // In the middle of a call.

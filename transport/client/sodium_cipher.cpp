@@ -12,11 +12,8 @@ Result<std::unique_ptr<SodiumCipher>> SodiumCipher::create() {
   auto cipher = std::make_unique<SodiumCipher>();
   cipher->sodium_ = *sodium;
   fill_random(cipher->key_);
-  cipher->draw_nonce();
   return cipher;
 }
-
-void SodiumCipher::draw_nonce() { nonce_ = random_value<Nonce>(); }
 
 void SodiumCipher::seal(const std::byte* page, std::byte* record) {
   ++nonce_.count;

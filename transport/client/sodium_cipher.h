@@ -1,8 +1,5 @@
-// Seals pages with XChaCha20-Poly1305, under a random key that never leaves the process and its fork
-// children. A record is the sealed page, its tag and its nonce. One thread at a time.
-//
-// A nonce is 128 random bits that each process draws for itself, then a count. So none is repeated,
-// however the family forks.
+// Seals pages with XChaCha20-Poly1305, under a random key that never leaves the process. A record is the
+// sealed page, its tag and its nonce. One thread at a time.
 #pragma once
 
 #include <array>
@@ -21,9 +18,6 @@ class SodiumCipher final : public PageCipher {
   std::uint32_t record_bytes() const override { return kSealedBytes + sizeof(Nonce); }
   void seal(const std::byte* page, std::byte* record) override;
   bool open(const std::byte* record, std::byte* page) const override;
-
-  // Every fork child must, before it seals.
-  void draw_nonce();
 
  private:
   static constexpr std::uint32_t kSealedBytes = kPageBytes + 16;

@@ -1,12 +1,10 @@
 #include "transport/client/spill_backend.h"
 
 #include <fcntl.h>
-#include <poll.h>
 
 #include <cinttypes>
 
 #include "transport/os/entropy.h"
-#include "transport/os/socket.h"
 #include "transport/os/system_error.h"
 
 namespace farheap {
@@ -53,59 +51,6 @@ Result<RemoteArea> SpillBackend::grant(std::uint64_t bytes) {
   ::posix_fadvise(file.get(), 0, 0, POSIX_FADV_RANDOM);
   files_.add(next_id_, std::move(file));
   return RemoteArea{.id = next_id_++, .bytes = bytes};
-}
-
-void SpillBackend::forget_departed_kin() {
-  std::erase_if(kin_, [](const Descriptor& end) { return wait_for(end.get(), POLLIN, Instant{}); });
-}
-
-std::vector<std::uint64_t> SpillBackend::unshared_slabs() {
-  forget_departed_kin();
-  std::vector<std::uint64_t> ids;
-  if (!kin_.empty()) return ids;
-  for (const SpillFiles::File& file : files_.all()) ids.push_back(file.id);
-  return ids;
-}
-
-// The directory, the files, and the ends for kin.
-Result<std::vector<Descriptor>> SpillBackend::prepare_child() {
-  forget_departed_kin();
-  if (files_.all().empty()) kin_.clear();
-  std::vector<int> shared;
-  if (directory_.valid()) shared.push_back(directory_.get());
-  for (const SpillFiles::File& file : files_.all()) shared.push_back(file.descriptor.get());
-  for (const Descriptor& end : kin_) shared.push_back(end.get());
-
-  std::vector<Descriptor> descriptors;
-  for (const int number : shared) {
-    Result<Descriptor> copy = duplicate(number);
-    if (!copy.ok()) return copy.status();
-    descriptors.push_back(std::move(*copy));
-  }
-  if (files_.all().empty()) return descriptors;
-  Result<std::pair<Descriptor, Descriptor>> ends = socket_pair();
-  if (!ends.ok()) return ends.status();
-  kin_.push_back(std::move(ends->first));
-  descriptors.push_back(std::move(ends->second));
-  return descriptors;
-}
-
-Status SpillBackend::become_child(std::vector<Descriptor>* descriptors) {
-  const bool had_directory = directory_.release() >= 0;
-  for (Descriptor& end : kin_) end.release();
-  kin_.clear();
-  if (descriptors == nullptr) {
-    files_.become_child({});
-    post(
-        {.kind = NodeEvent::Kind::kEmptied, .text = "the files in " + path_ + " were not passed on at fork"});
-    return {};
-  }
-  std::span<Descriptor> rest = *descriptors;
-  if (had_directory) directory_ = std::move(rest.front());
-  rest = rest.subspan(had_directory ? 1 : 0);
-  files_.become_child(rest.first(files_.all().size()));
-  for (Descriptor& end : rest.subspan(files_.all().size())) kin_.push_back(std::move(end));
-  return {};
 }
 
 }  // namespace farheap

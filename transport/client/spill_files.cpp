@@ -130,12 +130,4 @@ void SpillFiles::run() {
   mailbox_.wake_control();
 }
 
-void SpillFiles::become_child(std::span<Descriptor> descriptors) {
-  for (File& file : files_) file.descriptor.release();
-  files_.resize(descriptors.size());
-  for (std::size_t index = 0; index < files_.size(); ++index) {
-    files_[index].descriptor = std::move(descriptors[index]);
-  }
-}
-
 }  // namespace farheap

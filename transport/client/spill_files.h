@@ -36,9 +36,6 @@ class SpillFiles {
   // Does the I/O that is waiting, reads for faults first.
   void run();
 
-  // Forgets the parent's descriptors. `descriptors` stand for them, or are empty.
-  void become_child(std::span<Descriptor> descriptors);
-
  private:
   class FileChannel;
 

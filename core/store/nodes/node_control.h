@@ -28,7 +28,6 @@ struct NodeRequest {
     kConnect,
     kGrant,    // A zeroed slab of `bytes`. Gets kGranted or kRefused.
     kRelease,  // Give up `areas`, now or as soon as the node can be reached. Gets no answer.
-    kCount,    // Which slabs have no other holder? Gets kCounted.
   };
   Kind kind = Kind::kConnect;
   NodeId node{};
@@ -46,8 +45,6 @@ struct NodeEvent {
     kEmptied,      // The session is gone with all its slabs. `text` says why.
     kGranted,      // Here is the `area`.
     kRefused,      // With `text`, and `error`: kNoRoom, kDisconnected in an outage, or another.
-    kCounted,      // The slabs with these `ids`, ascending, have no other holder. Empty if the node did not
-                   // answer.
   };
   Kind kind = Kind::kListed;
   NodeId node{};
@@ -59,7 +56,6 @@ struct NodeEvent {
   std::optional<std::uint64_t> free_bytes;
   std::unique_ptr<Channel> channel;  // One that needs no registration.
   RemoteArea area;
-  std::vector<std::uint64_t> ids;
 };
 
 // Called by the thread that drives the store. Neither call blocks.

@@ -64,11 +64,6 @@ void NodeLink::detach() {
   if (was_writing) ++failed_writes_;
 }
 
-void NodeLink::forget() {
-  if (channel_ != nullptr) channel_->forget();
-  *this = NodeLink();
-}
-
 std::size_t NodeLink::fit(std::span<const PageIo> pages) const {
   const std::size_t most =
       std::min({pages.size(), kMaxPiecePages, limits_.max_instruction_bytes / kPageBytes});

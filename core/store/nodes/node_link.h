@@ -52,8 +52,6 @@ class NodeLink {
   void attach(std::unique_ptr<Channel> channel);
   // Destroys the channel, and cuts off every piece.
   void detach();
-  // In a fork child: lets go of the parent's channel, and drops the pieces without a word.
-  void forget();
 
   Channel* channel() const { return channel_.get(); }
   bool busy() const { return lane(LaneKind::kUrgent).busy() || lane(LaneKind::kBulk).busy(); }

@@ -21,7 +21,7 @@ constexpr unsigned kMaxFailedWrites = 8;
 // evens a large pool out nearly as well as connecting to all of it.
 constexpr std::size_t kUnusedNodesCompared = 2;
 
-// The share of the node's room that this process would have with `bytes` more.
+// The share of the node's room that this store would have with `bytes` more.
 double load_with(const NodeView& node, std::uint64_t bytes) {
   const std::uint64_t room = node.free_bytes.value_or(0) + node.held_bytes;
   return static_cast<double>(node.held_bytes + bytes) / static_cast<double>(room + 1);
@@ -148,8 +148,8 @@ Instant NodeSet::review(Instant now, Need need) {
   return due;
 }
 
-// Not between a break and the attempt to resume: a write that was cut off could land on a slab that
-// another holder has thawed. A session that failed to resume lets go only once it has resumed.
+// Not between a break and the attempt to resume: a write that was cut off could land on memory that
+// the node has lent again. A session that failed to resume lets go only once it has resumed.
 void NodeSet::release_retired(NodeView& node) {
   if (node.retired.empty() || node.reach == Reach::kConnecting) return;
   NodeRequest request{.kind = NodeRequest::Kind::kRelease, .node = node.id};
@@ -246,21 +246,6 @@ std::string NodeSet::describe_problems() const {
     if (!problem.empty()) text += (text.empty() ? "" : "; ") + problem;
   }
   return text;
-}
-
-void NodeSet::reset_in_child(std::uint64_t seed) {
-  random_ = Random(seed);
-  for (NodeView& node : nodes_) {
-    node.link.forget();
-    node.reach = Reach::kIdle;
-    node.attempt_pending = false;
-    node.problem.clear();
-    node.backoff = {};
-    node.free_bytes.reset();
-    node.largest_grant_pages = NodeView::kAnySize;
-    node.rejects_writes = false;
-    node.tie_break = random_.next();
-  }
 }
 
 }  // namespace farheap

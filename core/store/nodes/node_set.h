@@ -36,7 +36,7 @@ struct NodeView {
   Reach reach = Reach::kIdle;
   bool attempt_pending = false;
   bool has_session = false;
-  bool was_reached = false;  // By this process or one that it was forked from.
+  bool was_reached = false;
   bool lost_slabs = false;
   bool vital = false;  // It has a copy for which no node that is up can stand in.
   Instant down_since;
@@ -109,8 +109,6 @@ class NodeSet {
 
   // Each node that cannot take a slab, with the reason.
   std::string describe_problems() const;
-
-  void reset_in_child(std::uint64_t seed);
 
  private:
   static bool may_grant(const NodeView& node, bool spill);

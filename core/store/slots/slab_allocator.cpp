@@ -1,6 +1,7 @@
 #include "core/store/slots/slab_allocator.h"
 
 #include <algorithm>
+#include <limits>
 #include <utility>
 
 namespace farheap {
@@ -13,7 +14,6 @@ constexpr std::uint64_t kMaxReserveSlots = 64 * kMiB / kPageBytes;
 constexpr std::uint64_t kReviewsPerReserve = 4;
 // If a thread needs a page from the node that is missing, the message for that is to be the only one.
 constexpr Duration kWarningDelay = std::chrono::milliseconds{1000};
-constexpr Duration kRecountInterval = std::chrono::milliseconds{1};
 
 constexpr const char* kFix = "Add nodes or capacity, or name a directory with room in FARHEAP_SPILL";
 
@@ -40,15 +40,14 @@ NodeSet::Need SlabAllocator::need() const {
   return searching_ ? NodeSet::Need::kSome : NodeSet::Need::kNone;
 }
 
-// A fork child starts small, however much it inherited.
 std::uint32_t SlabAllocator::next_slab_pages() const {
-  const std::uint64_t share = std::min(slabs_.used_slots(), allocated_) / kUsedPerSlab;
+  const std::uint64_t share = slabs_.used_slots() / kUsedPerSlab;
   return std::clamp<std::uint64_t>(round_down(share, SlotMap::kGroupSlots), options_.first_slab_pages,
                                    kMaxSlabPages);
 }
 
 std::uint64_t SlabAllocator::reserve_slots() const {
-  const std::uint64_t share = std::min(slabs_.used_slots(), allocated_) / kUsedPerReserve;
+  const std::uint64_t share = slabs_.used_slots() / kUsedPerReserve;
   const std::uint64_t least = std::max<std::uint64_t>(options_.first_slab_pages, short_of_);
   return std::max(least, std::min(share, kMaxReserveSlots));
 }
@@ -60,7 +59,6 @@ SlabAllocator::Stock SlabAllocator::stock(bool spilled) const {
     stock.held += slab->slots.size();
     stock.free += slab->slots.free();
     stock.in_groups += slab->slots.free_in_groups();
-    stock.thawable += slab->slots.thawable();
   }
   return stock;
 }
@@ -68,11 +66,6 @@ SlabAllocator::Stock SlabAllocator::stock(bool spilled) const {
 bool SlabAllocator::is_low(const Stock& stock) const {
   const std::uint64_t reserve = reserve_slots();
   return stock.in_groups < reserve && stock.free < std::max(reserve, stock.held / kHeldPerHole);
-}
-
-// A slab that is granted while a child lingers stays long after it, so the holes are used up first.
-bool SlabAllocator::may_await_thaw(const Stock& stock) const {
-  return stock.free >= reserve_slots() && stock.free + stock.thawable >= stock.held / kHeldPerHole;
 }
 
 Instant SlabAllocator::review(Instant now) {
@@ -117,34 +110,11 @@ SlabAllocator::Search SlabAllocator::search(Instant now) {
       slabs_.set_spilling(false);
       return Search::kDone;
     }
-    if (count_holders(now)) return Search::kUnderWay;
-    if (may_await_thaw(on_nodes)) return Search::kDone;
     if (grow(false)) continue;
     slabs_.set_spilling(true);
     if (on_nodes.free >= reserve_slots() || !is_low(stock(true))) return Search::kDone;
     if (!grow(true)) return Search::kFailed;
   }
-}
-
-// Asks whether frozen slots can be had back before asking for more. True while answers are awaited.
-bool SlabAllocator::count_holders(Instant now) {
-  if (counts_pending_ > 0) return true;
-  if (counted_at_ && (searching_ || now - *counted_at_ < kRecountInterval)) return false;
-  std::vector<bool> worth_asking(nodes_.all().size());
-  for (const Slab* slab : slabs_.all()) {
-    if (slab->slots.thawable() == 0) continue;
-    for (const SlabCopy& copy : slab->copies) {
-      if (copy.shared) worth_asking[static_cast<std::size_t>(copy.node)] = true;
-    }
-  }
-  for (NodeView& node : nodes_.all()) {
-    if (!worth_asking[static_cast<std::size_t>(node.id)] || node.is_out()) continue;
-    nodes_.wake(node, now);
-    control_.send({.kind = NodeRequest::Kind::kCount, .node = node.id});
-    ++counts_pending_;
-    counted_at_ = now;
-  }
-  return counts_pending_ > 0;
 }
 
 bool SlabAllocator::grow(bool spill) {
@@ -186,7 +156,9 @@ std::uint32_t SlabAllocator::pages_under_max() const {
   for (const Slab* slab : slabs_.all()) {
     if (!slab->spilled) taken += options_.slab_bytes(slab->slots.size());
   }
-  const std::uint64_t allowed = round_down(options_.remote_max_bytes / options_.redundancy, kPageBytes);
+  const std::uint64_t most_each = std::numeric_limits<std::uint64_t>::max() / process_count_;
+  const std::uint64_t for_all = std::min(options_.remote_max_bytes, most_each) * process_count_;
+  const std::uint64_t allowed = round_down(for_all / options_.redundancy, kPageBytes);
   const std::uint64_t pages = (allowed - std::min(allowed, taken)) / options_.record_bytes;
   return round_down(std::min<std::uint64_t>(pages, kMaxSlabPages), SlotMap::kGroupSlots);
 }
@@ -226,18 +198,6 @@ Instant SlabAllocator::warn(Instant now) {
   if (now < warn_at_) return warn_at_;
   log_line("no room for far pages (%s), so they stay local, past the limit. %s", cause_.c_str(), kFix);
   return warn_at_ = kNever;
-}
-
-void SlabAllocator::reset_in_child() {
-  forming_ = nullptr;
-  allocated_ = 0;
-  next_review_at_allocated_ = 0;
-  short_since_ = kNever;
-  counts_pending_ = 0;
-  started_ = false;
-  searching_ = false;
-  scarce_ = false;
-  starved_ = false;
 }
 
 }  // namespace farheap

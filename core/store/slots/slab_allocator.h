@@ -1,8 +1,8 @@
-// Keeps free slots ahead of need: thaws slabs, has new ones granted, returns empty ones, and decides when
+// Keeps free slots ahead of need: has new slabs granted, returns empty ones, and decides when
 // there is no room. Only the store's thread calls it.
 //
 // With L slots in use, a new slab has L/8 and the reserve is L/16, and holes are refilled once they make
-// up a quarter of what is held. So a process that keeps writing holds less than 2 L.
+// up a quarter of what is held. So a job that keeps writing holds less than 2 L.
 #pragma once
 
 #include "core/store/nodes/node_set.h"
@@ -12,13 +12,12 @@ namespace farheap {
 
 class SlabAllocator {
  public:
-  SlabAllocator(const StoreOptions& options, NodeControl& control, NodeSet& nodes, SlabTable& slabs)
-      : options_(options), control_(control), nodes_(nodes), slabs_(slabs) {}
+  SlabAllocator(const StoreOptions& options, NodeSet& nodes, SlabTable& slabs)
+      : options_(options), nodes_(nodes), slabs_(slabs) {}
 
   // Each returns true if it is time for a review.
   bool on_allocated(std::size_t slots);
   bool on_short(std::size_t wanted, Instant now);
-  void on_counted() { --counts_pending_; }
 
   // Returns when to call again if nothing else happens.
   Instant review(Instant now);
@@ -28,8 +27,7 @@ class SlabAllocator {
   // How much a node that is down would be of use.
   NodeSet::Need need() const;
 
-  void on_fork() { counted_at_.reset(); }
-  void reset_in_child();
+  void set_process_count(std::size_t count) { process_count_ = std::max<std::size_t>(count, 1); }
 
  private:
   // In slots, over the slabs of one kind that take writes.
@@ -37,7 +35,6 @@ class SlabAllocator {
     std::uint64_t held = 0;
     std::uint64_t free = 0;
     std::uint64_t in_groups = 0;
-    std::uint64_t thawable = 0;
   };
   enum class Search : std::uint8_t { kUnderWay, kDone, kFailed };
 
@@ -45,9 +42,7 @@ class SlabAllocator {
   std::uint64_t reserve_slots() const;
   Stock stock(bool spilled) const;
   bool is_low(const Stock& stock) const;
-  bool may_await_thaw(const Stock& stock) const;
   void return_empty_slabs();
-  bool count_holders(Instant now);
   Search search(Instant now);
   bool grow(bool spill);
   Search add_copy(Instant now);
@@ -57,19 +52,17 @@ class SlabAllocator {
   Instant warn(Instant now);
 
   const StoreOptions& options_;
-  NodeControl& control_;
   NodeSet& nodes_;
   SlabTable& slabs_;
 
   Slab* forming_ = nullptr;
-  std::uint64_t allocated_ = 0;  // By this process, ever.
+  std::size_t process_count_ = 1;
+  std::uint64_t allocated_ = 0;  // Ever.
   std::uint64_t next_review_at_allocated_ = 0;
   std::size_t short_of_ = 0;  // The size of the request that could not be met, since `short_since_`.
   Instant short_since_ = kNever;
   std::string cause_;  // Of the first lack of room, the only one that is reported.
   Instant warn_at_ = kNever;
-  std::optional<Instant> counted_at_;
-  unsigned counts_pending_ = 0;
   bool started_ = false;
   bool searching_ = false;
   bool scarce_ = false;

@@ -33,7 +33,6 @@ void SlabTable::drop_copy(Slab& slab, NodeId node) {
   CHECK(copy != slab.copies.end());
   nodes_[node].retired.push_back(copy->area);
   slab.copies.erase(copy);
-  thaw_if_alone(slab);
 }
 
 bool SlabTable::takes_writes(const Slab& slab) const {
@@ -83,21 +82,21 @@ std::size_t SlabTable::allocate(std::span<Slot> slots) {
     (current_->spilled ? used_in_spill_ : used_on_nodes_) += run.count;
   }
   publish();
-  counters_->remote_peak_bytes.raise_to(used_on_nodes_ * kPageBytes);
+  counters_.remote_peak_bytes.raise_to(used_on_nodes_ * kPageBytes);
   return count;
 }
 
 bool SlabTable::release(Slot slot) {
   Slab& slab = (*this)[slab_id_of(slot)];
-  slab.slots.release(place_of(slot));
+  if (!slab.slots.release(place_of(slot))) return false;
   --(slab.spilled ? used_in_spill_ : used_on_nodes_);
   publish();
   return slab.slots.used() == 0;
 }
 
 void SlabTable::publish() {
-  counters_->remote_bytes.set(used_on_nodes_ * kPageBytes);
-  counters_->spilled_bytes.set(used_in_spill_ * kPageBytes);
+  counters_.remote_bytes.set(used_on_nodes_ * kPageBytes);
+  counters_.spilled_bytes.set(used_in_spill_ * kPageBytes);
 }
 
 void SlabTable::on_granted(const NodeEvent& event) {
@@ -107,21 +106,6 @@ void SlabTable::on_granted(const NodeEvent& event) {
   nodes_[event.node].held_bytes += event.area.bytes;
 }
 
-void SlabTable::on_counted(const NodeEvent& event) {
-  for (Slab* slab : slabs_) {
-    for (SlabCopy& copy : slab->copies) {
-      if (!copy.shared || copy.node != event.node || !std::ranges::binary_search(event.ids, copy.area.id))
-        continue;
-      copy.shared = false;
-      thaw_if_alone(*slab);
-    }
-  }
-}
-
-void SlabTable::thaw_if_alone(Slab& slab) {
-  if (std::ranges::none_of(slab.copies, &SlabCopy::shared)) slab.slots.thaw();
-}
-
 void SlabTable::on_emptied(const NodeEvent& event) {
   NodeView& node = nodes_[event.node];
   for (Slab* slab : slabs_) {
@@ -129,29 +113,7 @@ void SlabTable::on_emptied(const NodeEvent& event) {
       continue;
     node.lost_slabs |= slab->slots.used() > 0;
     slab->loss = node.account();
-    thaw_if_alone(*slab);
   }
-}
-
-void SlabTable::freeze() {
-  for (Slab* slab : slabs_) {
-    slab->slots.freeze_used();
-    for (SlabCopy& copy : slab->copies) copy.shared = true;
-  }
-}
-
-// The slots that were free at the fork stay the parent's.
-void SlabTable::reset_in_child(RemoteCounters& counters) {
-  counters_ = &counters;
-  current_ = nullptr;
-  for (Slab* slab : std::vector(slabs_)) {
-    slab->granting = false;
-    slab->moving = false;
-    slab->slots.freeze_all();
-    if (slab->slots.used() == 0) remove(*slab);
-  }
-  publish();
-  counters_->remote_peak_bytes.raise_to(used_on_nodes_ * kPageBytes);
 }
 
 }  // namespace farheap

@@ -1,4 +1,4 @@
-// The slabs that a process holds: where the copies of each are, and which slots are in use.
+// The slabs that a store holds: where the copies of each are, and which slots are in use.
 // Only the store's thread calls it.
 //
 // Every complete copy of a slab has every page that was written to it. A slab therefore takes writes
@@ -29,7 +29,6 @@ struct SlabCopy {
   NodeId node{};
   RemoteArea area;
   bool complete = false;
-  bool shared = false;  // Another process may hold it.
 };
 
 struct Slab {
@@ -47,14 +46,14 @@ struct Slab {
 
 class SlabTable {
  public:
-  SlabTable(NodeSet& nodes, RemoteCounters& counters) : nodes_(nodes), counters_(&counters) {}
+  SlabTable(NodeSet& nodes, RemoteCounters& counters) : nodes_(nodes), counters_(counters) {}
 
   // Null when there are kMaxSlabs.
   Slab* add(std::uint32_t pages, bool spilled);
   void remove(Slab& slab);
   void drop_copy(Slab& slab, NodeId node);
 
-  Slab& operator[](std::uint32_t id) {
+  Slab& operator[](std::uint32_t id) const {
     CHECK(id - 1 < by_id_.size() && by_id_[id - 1] != nullptr);
     return *by_id_[id - 1];
   }
@@ -69,6 +68,7 @@ class SlabTable {
 
   bool has_free(std::size_t slots) const;
   std::size_t allocate(std::span<Slot> slots);
+  void retain(Slot slot) { (*this)[slab_id_of(slot)].slots.retain(place_of(slot)); }
   // True if that emptied the slab.
   bool release(Slot slot);
   std::uint64_t used_slots() const { return used_on_nodes_ + used_in_spill_; }
@@ -76,20 +76,15 @@ class SlabTable {
   void reconsider() { current_ = nullptr; }
 
   void on_granted(const NodeEvent& event);
-  void on_counted(const NodeEvent& event);
   void on_emptied(const NodeEvent& event);
-
-  void freeze();
-  void reset_in_child(RemoteCounters& counters);
 
  private:
   bool is_open(const Slab& slab) const { return (spilling_ || !slab.spilled) && takes_writes(slab); }
   Slab* best_slab() const;
-  static void thaw_if_alone(Slab& slab);
   void publish();
 
   NodeSet& nodes_;
-  RemoteCounters* counters_;
+  RemoteCounters& counters_;
   std::vector<std::unique_ptr<Slab>> by_id_;  // Ids start at 1, so that no slot is Slot::kNone.
   std::vector<Slab*> slabs_;
   Slab* current_ = nullptr;

@@ -1,5 +1,5 @@
-// Which slots of one slab are in use, and which are frozen because another process may read them.
-// A slot is free when it is neither. It costs one bit a slot, and two after a fork. One thread at a time.
+// Which slots of one slab are in use, and by how many references. It costs one bit a slot, and two bytes
+// more once any slot has been shared. One thread at a time.
 #pragma once
 
 #include <cstdint>
@@ -23,39 +23,29 @@ class SlotMap {
   // Takes up to `wanted` adjacent slots: where the last run ended if it can, else from the next free
   // group, else from the next hole. There must be a free slot.
   Run take(std::uint32_t wanted);
-  void release(std::uint32_t slot);
-
-  void freeze_used();
-  void freeze_all();
-  void thaw();
+  // `take` gives a slot its first reference. `release` returns true if it dropped the last.
+  void retain(std::uint32_t slot);
+  bool release(std::uint32_t slot);
 
   // True if `take` would not have to fall back on a hole.
   bool has_long_run() const { return free_groups_ > 0 || (in_long_run_ && is_free(cursor_)); }
-  bool has_frozen() const { return !frozen_.empty(); }
-  bool is_frozen(std::uint32_t slot) const { return (frozen_in(slot / kGroupSlots) & bit_of(slot)) != 0; }
+  bool is_used(std::uint32_t slot) const { return (used_[slot / kGroupSlots] & bit_of(slot)) != 0; }
   std::uint64_t used_in(std::uint32_t group) const { return used_[group]; }
 
   std::uint32_t size() const { return groups() * kGroupSlots; }
   std::uint32_t groups() const { return used_.size(); }
   std::uint32_t used() const { return used_count_; }
-  std::uint32_t free() const { return free_count_; }
+  std::uint32_t free() const { return size() - used_count_; }
   std::uint32_t free_in_groups() const { return free_groups_ * kGroupSlots; }
-  std::uint32_t thawable() const { return size() - used_count_ - free_count_; }
 
  private:
   static std::uint64_t bit_of(std::uint32_t slot) { return std::uint64_t{1} << (slot % kGroupSlots); }
-  std::uint64_t frozen_in(std::uint32_t group) const { return frozen_.empty() ? 0 : frozen_[group]; }
-  std::uint64_t taken_in(std::uint32_t group) const { return used_[group] | frozen_in(group); }
-  bool is_free(std::uint32_t slot) const {
-    return slot < size() && (taken_in(slot / kGroupSlots) & bit_of(slot)) == 0;
-  }
+  bool is_free(std::uint32_t slot) const { return slot < size() && !is_used(slot); }
   void seek();
-  void recount();
 
   std::vector<std::uint64_t> used_;
-  std::vector<std::uint64_t> frozen_;  // Empty while none is.
+  std::vector<std::uint16_t> extra_references_;  // Beyond the first. Empty until there is one.
   std::uint32_t used_count_ = 0;
-  std::uint32_t free_count_ = 0;
   std::uint32_t free_groups_ = 0;
   std::uint32_t cursor_ = 0;
   bool in_long_run_ = false;

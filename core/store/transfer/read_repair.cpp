@@ -26,8 +26,4 @@ void ReadRepair::on_finished(const Piece& piece, PieceResult /*outcome*/) {
   mends_[piece.cookie].busy = false;
 }
 
-void ReadRepair::reset_in_child() {
-  for (Mend& mend : mends_) mend.busy = false;
-}
-
 }  // namespace farheap

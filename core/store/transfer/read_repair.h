@@ -15,7 +15,6 @@ class ReadRepair final : public PieceOwner {
   void mend(NodeLink& link, NodeId node, const RemoteArea& area, std::uint32_t place, const std::byte* page);
 
   void on_finished(const Piece& piece, PieceResult outcome) override;
-  void reset_in_child();
 
  private:
   static constexpr std::size_t kMaxMends = 32;

@@ -198,7 +198,6 @@ void Replicator::end_phase(const Slab& slab) {
   }
 }
 
-// Another holder may be writing to the slots that this process does not use.
 bool Replicator::chunk_matches(const Slab& slab) const {
   for (std::uint64_t used = slab.slots.used_in(move_.group); used != 0; used &= used - 1) {
     const std::size_t index = std::countr_zero(used);
@@ -212,12 +211,6 @@ void Replicator::on_finished(const Piece& piece, PieceResult outcome) {
   can_advance_ = true;
   move_.cursor += piece.pages.size();
   move_.failed |= outcome != PieceResult::kDone;
-}
-
-void Replicator::reset_in_child() {
-  move_ = {};
-  piece_in_flight_ = false;
-  can_advance_ = false;
 }
 
 }  // namespace farheap

@@ -30,7 +30,6 @@ class Replicator final : public PieceOwner {
   bool lacks_nodes() const { return lacks_nodes_; }
 
   void on_finished(const Piece& piece, PieceResult outcome) override;
-  void reset_in_child();
 
  private:
   static constexpr std::size_t kChunkPages = SlotMap::kGroupSlots;

@@ -42,7 +42,6 @@ class StagedChannel final : public Channel {
   bool arm() override { return inner_->arm(); }
   int descriptor() const override { return inner_->descriptor(); }
   bool broken() const override { return inner_->broken(); }
-  void forget() override { inner_->forget(); }
 
  private:
   // An instruction takes adjacent cells, and the first of them describes it and is its inner tag.

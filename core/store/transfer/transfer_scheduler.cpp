@@ -32,12 +32,14 @@ void TransferScheduler::Queue::remove(Task& task) {
 
 TransferScheduler::TransferScheduler(const StoreOptions& options, NodeSet& nodes, SlabTable& slabs,
                                      RemoteCounters& counters)
-    : options_(options), nodes_(nodes), slabs_(slabs), counters_(&counters) {
+    : options_(options), nodes_(nodes), slabs_(slabs), counters_(counters) {
   tasks_.reserve(kMaxTransfers);
 }
 
 void TransferScheduler::submit(Transfer& transfer) {
   CHECK(transfer.pages.size() <= kMaxTransferPages);
+  CHECK(transfer.key != nullptr || transfer.kind == Transfer::Kind::kWrite);
+  transfer.loss.clear();
   if (spare_.empty()) {
     CHECK(tasks_.size() < kMaxTransfers);
     spare_.push_front(tasks_.emplace_back());
@@ -112,7 +114,7 @@ bool TransferScheduler::start(Queue& queue, Task& task, std::size_t& budget, Ins
   queue.remove(task);
   task.queued = false;
   if (task.pieces > 0) return true;
-  if (step == Step::kImpossible && transfer.kind == Transfer::Kind::kDemand) {
+  if (step == Step::kImpossible && transfer.kind == Transfer::Kind::kDemand && transfer.loss.empty()) {
     task.failed = false;
     task.queued = true;
     parked_.push_back(task);
@@ -139,7 +141,7 @@ TransferScheduler::Step TransferScheduler::start_read(Task& task, std::span<cons
   const bool demand = task.transfer->kind == Transfer::Kind::kDemand;
   const Source source = choose_source(task, slabs_[slab_id_of(run.front().slot)], now);
   if (source.copy == nullptr) {
-    if (demand) check_hope(task, now);
+    if (demand) task.transfer->loss = describe_loss(task, now);
     return Step::kImpossible;
   }
   NodeLink& link = nodes_[source.copy->node].link;
@@ -155,10 +157,7 @@ TransferScheduler::Step TransferScheduler::start_read(Task& task, std::span<cons
 
 TransferScheduler::Step TransferScheduler::start_write(Task& task, std::span<const PageIo>& run) {
   const Slab& slab = slabs_[slab_id_of(run.front().slot)];
-  const bool frozen = slab.slots.has_frozen() && std::ranges::any_of(run, [&](const PageIo& page) {
-                        return slab.slots.is_frozen(place_of(page.slot));
-                      });
-  if (frozen || !slabs_.takes_writes(slab)) return Step::kImpossible;
+  if (!slabs_.takes_writes(slab)) return Step::kImpossible;
   for (const SlabCopy& copy : slab.copies) {
     const NodeLink& link = nodes_[copy.node].link;
     if (!link.has_room(LaneKind::kBulk)) return Step::kBlocked;
@@ -199,8 +198,8 @@ TransferScheduler::Source TransferScheduler::choose_source(const Task& task, con
   return source;
 }
 
-// No copy of the task's next page can be read now. Ends the process unless one may be in time.
-void TransferScheduler::check_hope(const Task& task, Instant now) const {
+// No copy of the task's next page can be read now. Empty if one may yet be in time.
+std::string TransferScheduler::describe_loss(const Task& task, Instant now) const {
   const Slab& slab = slabs_[slab_id_of(task.transfer->pages[task.cursor].slot)];
   const bool struck = task.strike_count > 0 && task.struck_page == task.cursor;
   std::string awaited;
@@ -211,7 +210,7 @@ void TransferScheduler::check_hope(const Task& task, Instant now) const {
     if (struck && task.strikes_against(copy.node) >= kReadsPerCopy) {
       wrong += (wrong.empty() ? "" : " and ") + node.name;
     } else if (now - task.began < options_.timeout && !node.has_expired(options_.timeout, now)) {
-      return;
+      return {};
     } else {
       awaited += (awaited.empty() ? "" : "; ") + node.account();
     }
@@ -219,14 +218,14 @@ void TransferScheduler::check_hope(const Task& task, Instant now) const {
   const char* const advice =
       options_.redundancy == 1 ? "FARHEAP_REDUNDANCY=2 survives the loss of a node" : "No other copy is left";
   if (!awaited.empty()) {
-    fatal("a far page is lost: no answer within FARHEAP_TIMEOUT (%s) from %s. %s",
-          format_duration(options_.timeout).c_str(), awaited.c_str(), advice);
+    return format_text("a far page is lost: no answer within FARHEAP_TIMEOUT (%s) from %s. %s",
+                       format_duration(options_.timeout).c_str(), awaited.c_str(), advice);
   }
   if (!wrong.empty()) {
-    fatal("a far page is lost: it is corrupt on %s, and fails its checksum at every read. %s", wrong.c_str(),
-          advice);
+    return format_text("a far page is lost: it is corrupt on %s, and fails its checksum at every read. %s",
+                       wrong.c_str(), advice);
   }
-  fatal("a far page is lost: %s. %s", slab.loss.c_str(), advice);
+  return format_text("a far page is lost: %s. %s", slab.loss.c_str(), advice);
 }
 
 void TransferScheduler::on_finished(const Piece& piece, PieceResult outcome) {
@@ -242,11 +241,11 @@ void TransferScheduler::verify(Task& task, const Piece& piece, PieceResult outco
   for (const PageIo& page : piece.pages) {
     const bool struck = task.strike_count > 0 && task.struck_page == index;
     if (outcome == PieceResult::kDone &&
-        fingerprint_of(*options_.fingerprint_key, page.frame) == page.fingerprint) {
+        fingerprint_of(*task.transfer->key, page.frame) == page.fingerprint) {
       task.verified[index] = true;
       if (struck) mend_struck_page(task, piece.node);
     } else {
-      counters_->checksum_failures.add();
+      counters_.checksum_failures.add();
       task.failed = true;
       if (task.strike_count == 0) task.struck_page = index;
       // Only a slab that keeps moving fills the list, and then its oldest strike is of no more use.
@@ -270,7 +269,7 @@ void TransferScheduler::mend_struck_page(Task& task, NodeId good_node) {
 }
 
 void TransferScheduler::end_round(Task& task) {
-  if (!task.failed || task.transfer->kind != Transfer::Kind::kDemand) {
+  if (!task.failed || task.transfer->kind != Transfer::Kind::kDemand || !task.transfer->loss.empty()) {
     task.transfer->failed = task.failed;
     finished_.push_back(task);
     return;
@@ -308,12 +307,6 @@ Instant TransferScheduler::parked_deadline() const {
     earliest = std::min(earliest, task->began + options_.timeout);
   }
   return earliest;
-}
-
-void TransferScheduler::reset_in_child(RemoteCounters& counters) {
-  CHECK(std::ranges::all_of(tasks_, [](const Task& task) { return task.transfer == nullptr; }));
-  counters_ = &counters;
-  repair_.reset_in_child();
 }
 
 }  // namespace farheap

@@ -34,7 +34,6 @@ class TransferScheduler final : public PieceOwner {
   Instant parked_deadline() const;
 
   void on_finished(const Piece& piece, PieceResult outcome) override;
-  void reset_in_child(RemoteCounters& counters);
 
  private:
   static constexpr std::size_t kMaxCopies = kMaxRedundancy + 1;
@@ -88,7 +87,7 @@ class TransferScheduler final : public PieceOwner {
   Step start_write(Task& task, std::span<const PageIo>& run);
   Piece piece_for(Task& task, const SlabCopy& copy, std::span<const PageIo> run);
   Source choose_source(const Task& task, const Slab& slab, Instant now);
-  void check_hope(const Task& task, Instant now) const;
+  std::string describe_loss(const Task& task, Instant now) const;
   void verify(Task& task, const Piece& piece, PieceResult outcome);
   void mend_struck_page(Task& task, NodeId good_node);
   void end_round(Task& task);
@@ -96,7 +95,7 @@ class TransferScheduler final : public PieceOwner {
   const StoreOptions& options_;
   NodeSet& nodes_;
   SlabTable& slabs_;
-  RemoteCounters* counters_;
+  RemoteCounters& counters_;
   ReadRepair repair_;
 
   std::vector<Task> tasks_;  // Grows within its reserved capacity, so tasks never move.
