@@ -111,9 +111,6 @@ class Channel {
   virtual int descriptor() const = 0;
 
   virtual bool broken() const = 0;
-
-  // For the copy that a fork child inherits: after this, destroying it closes nothing and tells nobody.
-  virtual void forget() {}
 };
 
 }  // namespace farheap

@@ -47,8 +47,4 @@ inline NodeStats stats_of(const NodeProcess& node) {
   return must(query_node(must(parse_node_url(node.url())), {}, patiently()));
 }
 
-inline Client private_client() {
-  return Client{must(Session::connect_private(command_path(), {}, patiently()))};
-}
-
 }  // namespace farheap::testing

@@ -9,7 +9,6 @@ transport_test = executable(
   'allocation_test.cpp',
   'channel_test.cpp',
   'every_transport.cpp',
-  'fork_test.cpp',
   'gcm_cipher_test.cpp',
   'key_test.cpp',
   'peer_user_test.cpp',
@@ -30,7 +29,7 @@ test(
 )
 test(
   'transport-processes', transport_test,
-  args: ['--filter', '@(forking|private_node|peer_user|serve|termination)/*'],
+  args: ['--filter', '@(peer_user|serve|termination)/*'],
   depends: farheap_command, suite: 'process', timeout: 300,
 )
 test(

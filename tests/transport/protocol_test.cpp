@@ -43,7 +43,7 @@ struct RawClient {
   Descriptor attach(Rig& rig) const {
     Link link = greeted(rig);
     must(link.call(wire::AttachLane{.ticket = ticket}, patiently()));
-    return link.stream().exchange_socket({});
+    return link.stream().take_socket();
   }
 
   Link control;
@@ -75,7 +75,7 @@ Test(protocol, a_version_mismatch_names_both_versions) {
   Rig rig{Transport::kTcp};
   Link link{plain_socket(rig)};
   ASSERT_FAILS(link.call(wire::Hello{.preamble = {.version = 77}}, patiently()).status(), Error::kVersion,
-               "version 1 (farheap " FARHEAP_VERSION ") and this client version 77");
+               "version 2 (farheap " FARHEAP_VERSION ") and this client version 77");
 }
 
 Test(protocol, a_malformed_frame_costs_only_its_sender) {

@@ -36,7 +36,6 @@ std::uint64_t resident_bytes_of(pid_t process) {
   for (RemoteArea slab = client.slab();; client.session->release(std::exchange(slab, client.slab()))) {
     client.execute({.opcode = Opcode::kWrite, .area = slab}, slab.bytes);
     client.execute({.area = slab}, slab.bytes);
-    must(client.session->prepare_child(patiently()));
   }
 }
 
@@ -156,6 +155,38 @@ Test(serve, a_node_with_no_descriptor_left_says_so_and_recovers) {
   ASSERT_FAILS(next.status(), Error::kBusy, "ulimit -n");
   sessions.pop_back();
   cr_assert(eventually([&] { return connect_to(node).ok(); }));
+}
+
+Test(serve, shm_lends_many_slabs_within_64_descriptors_and_a_file_size_limit) {
+  for (const bool node_is_limited : {false, true}) {
+    cr_assert(succeeds(start_child([&] {
+      const rlimit few{64, 64};
+      const rlimit small{kPageBytes + 100, kPageBytes + 100};
+      std::signal(SIGXFSZ, SIG_IGN);
+      checked(::setrlimit(RLIMIT_NOFILE, &few), "setrlimit");
+      if (node_is_limited) checked(::setrlimit(RLIMIT_FSIZE, &small), "setrlimit");
+      const NodeProcess node{{.listen = "shm"}};
+      Client client{must(connect_to(node))};
+      checked(::setrlimit(RLIMIT_FSIZE, &small), "setrlimit");
+      std::vector<RemoteArea> slabs{client.slab()};
+      client.fill(slabs[0], 1, kMiB);
+      while (slabs.size() < 200) client.fill(slabs.emplace_back(client.slab(kMinSlabBytes)), 2);
+      verify(client.holds(slabs[0], 1, kMiB) && client.holds(slabs.back(), 2), "the slabs hold their bytes");
+    })));
+  }
+}
+
+Test(soft_roce, a_session_survives_setuid, .timeout = 120) {
+  if (rdma_address().empty()) cr_skip_test("needs the Soft-RoCE device of tests/lab/in-guest");
+  const NodeProcess node{{.listen = "rdma"}};
+  cr_assert(succeeds(start_child([&] {
+    Client client{must(connect_to(node))};
+    const RemoteArea slab = client.slab();
+    client.fill(slab, 1);
+    checked(::setuid(kNobody), "setuid");
+    if (client.execute({.area = slab}, 8) != Error::kNone) client.resume();
+    verify(client.holds(slab, 1), "the slab is within reach after setuid");
+  })));
 }
 
 Test(serve, two_hundred_killed_clients_leave_nothing_behind) {

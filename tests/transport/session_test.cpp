@@ -89,6 +89,19 @@ ON_EVERY_TRANSPORT(a_resumed_session_keeps_its_slabs_and_settles_its_releases) {
   cr_assert(rig.comes_to_use(kept.bytes));
 }
 
+Test(tcp, a_resume_settles_more_slabs_than_one_list_names, .timeout = 120) {
+  Rig rig{Transport::kTcp};
+  rig.node_options.capacity_bytes = kGiB;
+  Client client = rig.client();
+  std::vector<RemoteArea> slabs(wire::AreaList::kMaxIds + 2);
+  for (RemoteArea& slab : slabs) slab = client.slab(kMinSlabBytes);
+  cut_connection(client);
+  cr_assert(!client.session->query_stats(patiently()).ok());
+  for (const RemoteArea& slab : std::span{slabs}.subspan(1)) client.session->release(slab);
+  client.resume();
+  cr_assert(rig.comes_to_use(kMinSlabBytes));
+}
+
 ON_EVERY_TRANSPORT(a_grant_whose_reply_came_too_late_does_not_leak) {
   Client client = rig.client();
   std::atomic<bool> stalled{false};

@@ -88,10 +88,10 @@ void fuzz_session(FuzzedDataProvider& input) {
   if (input.ConsumeBool())
     node.queue(wire::Frame{.body = wire::encode(wire::Opened{.medium = wire::Medium::kFiles})});
   while (input.remaining_bytes() > 0) send_frame(node, input);
-  ClientSession session{{.scheme = Scheme::kShm}, std::nullopt, {}, Link{std::move(near)}};
+  ClientSession session{{.scheme = Scheme::kShm}, {}, {}, Link{std::move(near)}};
   if (!session.open(kAtOnce).ok()) return;
   if (const Result<RemoteArea> slab = session.grant_slab(kMiB, kAtOnce); slab.ok()) session.release(*slab);
-  if (!session.unshared_slabs(kAtOnce).ok()) (void)session.resume(kAtOnce);
+  (void)session.resume(kAtOnce);
   while (session.take_notice()) {
   }
 }

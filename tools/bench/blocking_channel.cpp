@@ -139,7 +139,6 @@ class BlockingChannel final : public Channel {
   void promote(std::uint64_t /*tag*/) override {}
   int descriptor() const override { return poller_.descriptor(); }
   bool broken() const override { return urgent_->broken(); }
-  void forget() override { fatal("the blocking baseline cannot follow a fork"); }
 
  private:
   bool oldest_is_done() const { return !pending_.empty() && pending_.front().pages_left == 0; }

@@ -31,9 +31,6 @@ class BlockingSession final : public Session {
     return real_->grant_slab(bytes, deadline);
   }
   void release(const RemoteArea& area) override { real_->release(area); }
-  Result<std::vector<std::uint64_t>> unshared_slabs(Instant deadline) override {
-    return real_->unshared_slabs(deadline);
-  }
   Status resume(Instant deadline) override { return real_->resume(deadline); }
   bool broken() const override { return real_->broken(); }
   int descriptor() const override { return real_->descriptor(); }
@@ -44,18 +41,15 @@ class BlockingSession final : public Session {
     return real_->ask_extension(request, deadline);
   }
 
-  // Paging needs no regions, and the baseline cannot fork.
+  // Paging needs no regions.
   Result<OpenedRegion> open_region(const RegionRequest&, Instant) override { return refusal(); }
   Status remove_region(std::string_view, Instant) override { return refusal(); }
   Status watch(const RemoteArea&, std::uint64_t, std::uint64_t, std::uint64_t) override { return refusal(); }
   void unwatch(std::uint64_t) override {}
   Status wake(const RemoteArea&) override { return refusal(); }
-  Result<std::vector<Descriptor>> prepare_child(Instant) override { return refusal(); }
-  Status become_child(std::vector<Descriptor>) override { return refusal(); }
-  void forget() override { real_->forget(); }
 
  private:
-  static Status refusal() { return {Error::kUnsupported, "the blocking baseline only pages one process"}; }
+  static Status refusal() { return {Error::kUnsupported, "the blocking baseline only pages"}; }
 
   std::unique_ptr<Session> real_;
 };

@@ -21,7 +21,6 @@ Command root_command() {
   root.subcommands.push_back(metrics_command());
   root.subcommands.push_back(pool_command());
   root.subcommands.push_back(keygen_command());
-  root.subcommands.push_back(private_node_command());
   root.subcommands.push_back(slurm_lender_command());
   root.subcommands.push_back(trial_command());
   return root;

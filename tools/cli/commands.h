@@ -13,7 +13,6 @@ Command keygen_command();
 Command limit_command();
 Command metrics_command();
 Command pool_command();
-Command private_node_command();
 Command run_command();
 Command serve_command();
 Command slurm_lender_command();

@@ -17,7 +17,6 @@ cli_sources = files(
   'run/preflight.cpp',
   'pool/pool.cpp',
   'pool/pool_status.cpp',
-  'serve/private_node.cpp',
   'monitor/processes.cpp',
   'monitor/prometheus.cpp',
   'run/reports.cpp',

@@ -65,13 +65,8 @@ Queue::Queue(std::unique_ptr<Session> session, std::unique_ptr<Channel> channel,
       pipeline_(*session_, std::move(channel), words, timeout) {}
 
 Queue::~Queue() {
-  if (is_inherited()) {
-    // Closing a copy of a socket is harmless, but destroying verbs objects would destroy the parent's.
-    if (pipeline_.channel() != nullptr && session_->url().scheme == Scheme::kRdma)
-      pipeline_.channel()->forget();
-    return;
-  }
-  if (!pipeline_.failure().ok()) return;
+  // A fork child only closes its copies of the descriptors: an rdma channel leaves inherited objects alone.
+  if (is_inherited() || !pipeline_.failure().ok()) return;
   pipeline_.abandon({Error::kDisconnected, "closed"});
   // So that its regions are gone when this returns. If it fails, they go when the connection closes.
   static_cast<void>(session_->goodbye(deadline_in(std::min(timeout_, kGoodbyePatience))));

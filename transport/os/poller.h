@@ -24,7 +24,6 @@ class Poller {
   std::span<epoll_event> wait(std::span<epoll_event> events, Instant deadline);
 
   int descriptor() const { return epoll_.get(); }
-  void forget() { epoll_.release(); }
 
  private:
   explicit Poller(Descriptor epoll) : epoll_(std::move(epoll)) {}
@@ -41,7 +40,6 @@ class Wakeup {
   void clear() const;
 
   int descriptor() const { return event_.get(); }
-  void forget() { event_.release(); }
 
  private:
   explicit Wakeup(Descriptor event) : event_(std::move(event)) {}

@@ -41,7 +41,7 @@ struct Holders {
   static constexpr std::size_t kMaxNamed = 8;
 
   std::uint64_t count = 0;
-  std::uint64_t bytes = 0;  // A slab that forked processes share counts once for each: each copies it.
+  std::uint64_t bytes = 0;
   std::vector<ClientInfo> named;
 };
 

@@ -17,7 +17,7 @@ struct Area {
   std::uint64_t id = 0;
   std::uint64_t bytes = 0;
   std::shared_ptr<Backing> backing;
-  std::size_t holders = 0;  // Sessions.
+  std::size_t holders = 0;  // Sessions; a slab has only one.
 
   bool is_region = false;
   std::string name;

@@ -19,7 +19,6 @@ Frame reply_of(const T& message) {
   return {.body = wire::encode(message)};
 }
 Frame reply_of(Grant grant) { return {.body = wire::encode(grant.terms), .passed = std::move(grant.file)}; }
-Frame reply_of(Descriptor passed) { return {.passed = std::move(passed)}; }
 Frame reply_of(const Status& status) { return status.ok() ? Frame{} : refusal(status); }
 template <typename T>
 Frame reply_of(Result<T> result) {
@@ -44,17 +43,14 @@ bool answer(Connection& connection, const Frame& frame, auto handle) {
 std::string describe_peer(const Connection& connection) {
   const int socket = connection.stream.socket();
   if (connection.scheme != Scheme::kShm) return peer_address(socket).ip_text();
-  // A socket pair that the node made has the node at both ends.
-  const pid_t peer = peer_credentials(socket).pid;
-  return peer == ::getpid() ? "this host" : format_text("pid %d", peer);
+  return format_text("pid %d", peer_credentials(socket).pid);
 }
 
 wire::AreaList list_areas(const Tenant& tenant, std::uint64_t after) {
   wire::AreaList list;
   for (auto held = tenant.holdings.upper_bound(after);
-       held != tenant.holdings.end() && list.entries.size() < wire::AreaList::kMaxEntries; ++held) {
-    const Area& area = *held->second.area;
-    list.entries.push_back({.id = area.id, .unshared_slab = !area.is_region && area.holders == 1});
+       held != tenant.holdings.end() && list.ids.size() < wire::AreaList::kMaxIds; ++held) {
+    list.ids.push_back(held->first);
   }
   return list;
 }
@@ -106,8 +102,6 @@ bool Dispatcher::dispatch_without_session(Connection& connection, const Frame& f
 
 bool Dispatcher::dispatch_in_session(Connection& connection, Tenant& tenant, const Frame& frame) {
   switch (frame.type) {
-    case Type::kClone: return answer<wire::Clone>(connection, frame, [&](auto&) { return clone(tenant); });
-    case Type::kDial: return answer<wire::Dial>(connection, frame, [&](auto&) { return dial(connection); });
     case Type::kConnectQueues:
       return answer<wire::ConnectQueues>(connection, frame,
                                          [&](auto& request) { return connect_queues(tenant, request); });
@@ -191,30 +185,9 @@ Result<wire::Opened> Dispatcher::resume(Connection& connection, const wire::Resu
   }
   if (request.ticket.epoch <= tenant.ticket.epoch) return superseded();
   tenant.ticket.epoch = request.ticket.epoch;
-  tenant.leaving = request.leaving;
+  tenant.leaving = false;
   if (connection.scheme != Scheme::kShm) detect_dead_peer(connection.stream.socket(), tenant.profile.hold);
   return tenants_.attach(tenant, connection);
-}
-
-Result<wire::Ticket> Dispatcher::clone(Tenant& parent) {
-  const Result<Tenant*> child = tenants_.clone(parent);
-  if (!child.ok()) return child.status();
-
-  return (*child)->ticket;
-}
-
-Result<Descriptor> Dispatcher::dial(const Connection& connection) {
-  if (connection.scheme != Scheme::kShm)
-    return Status{Error::kUnsupported, "only a Unix socket can pass another"};
-  if (Status room = connections_.check_room(); !room.ok()) return room;
-  Result<std::pair<Descriptor, Descriptor>> ends = socket_pair();
-  if (!ends.ok()) return ends.status();
-  const Result<Connection*> added =
-      connections_.add(std::move(ends->first), Scheme::kShm, deadline_in(options_.handshake_timeout));
-  if (!added.ok()) return added.status();
-  (*added)->stage = Connection::Stage::kGreeted;
-  (*added)->is_admin = connection.is_admin;
-  return std::move(ends->second);
 }
 
 void Dispatcher::grant_slab(Connection& connection, Tenant& tenant, std::uint64_t bytes) {
@@ -269,9 +242,9 @@ Status Dispatcher::attach_lane(Connection& connection, const wire::AttachLane& r
   // A socket that cannot take the reply at once gets a lane out of step, which harms only its owner.
   const Lane::Owner owner{.session = tenant.id(), .channel = request.channel, .urgent = request.urgent};
   tenant.lanes.push_back(connection.id);
-  connections_.turn_into_lane(
-      connection.id, std::make_unique<Lane>(connection.stream.exchange_socket({}), owner, tenant.holdings,
-                                            make_policy(options_.notify_policy), tenants_, stats_));
+  connections_.turn_into_lane(connection.id,
+                              std::make_unique<Lane>(connection.stream.take_socket(), owner, tenant.holdings,
+                                                     make_policy(options_.notify_policy), tenants_, stats_));
   return {};
 }
 

@@ -33,8 +33,6 @@ class Dispatcher {
 
   Result<wire::Opened> open(Connection& connection, const wire::Open& request);
   Result<wire::Opened> resume(Connection& connection, const wire::Resume& request);
-  Result<wire::Ticket> clone(Tenant& parent);
-  Result<Descriptor> dial(const Connection& connection);
   void grant_slab(Connection& connection, Tenant& tenant, std::uint64_t bytes);
   bool answer_pending_grant(Connection& connection);
   Status attach_lane(Connection& connection, const wire::AttachLane& request);

@@ -139,13 +139,4 @@ void Lender::release(Tenant& tenant, std::uint64_t area) {
   tenant.holdings.erase(held);
 }
 
-void Lender::share_slabs(const Tenant& parent, Tenant& child) {
-  for (const auto& [id, holding] : parent.holdings) {
-    if (holding.area->is_region) continue;
-    child.holdings.emplace_hint(child.holdings.end(), id, holding);
-    ++holding.area->holders;
-  }
-  child.slab_bytes = parent.slab_bytes;
-}
-
 }  // namespace farheap

@@ -22,9 +22,6 @@ class Lender {
   // Does nothing if the session does not hold the area.
   void release(Tenant& tenant, std::uint64_t area);
 
-  // Gives a fork child a reference to each of its parent's slabs.
-  static void share_slabs(const Tenant& parent, Tenant& child);
-
  private:
   Status check_room(const Tenant& tenant, std::uint64_t bytes) const;
   Result<Grant> lend(Tenant& tenant, const std::shared_ptr<Area>& area, bool writable);

@@ -22,9 +22,7 @@ constexpr std::size_t kBulkTurnsPerPass = 2;
 constexpr unsigned long kTimerSlackNanoseconds = 1000;
 
 bool shares_files(const NodeOptions& options) {
-  const bool local_clients =
-      options.listen.empty() || std::ranges::count(options.listen, Scheme::kShm, &NodeUrl::scheme) > 0;
-  return local_clients && MemoryFile::available();
+  return std::ranges::count(options.listen, Scheme::kShm, &NodeUrl::scheme) > 0 && MemoryFile::available();
 }
 
 NodeStats initial_stats(const NodeOptions& options) {
@@ -109,7 +107,6 @@ bool Node::turn(Instant deadline) {
   std::ranges::sort(bulk, {}, last_turn);
   for (const epoll_event& event : bulk.first(std::min(bulk.size(), kBulkTurnsPerPass))) on_event(event);
   on_time(monotonic_now());
-  if (listeners_.empty() && connections_.count() == 0) stop();
   return !events.empty();
 }
 

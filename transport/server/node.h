@@ -30,8 +30,7 @@ class Node {
   // Before `run`. The extension must outlive it.
   void set_extension(NodeExtension* extension);
 
-  // Before `run`: serves the other end of a Unix socket pair, with no check of its user. A node that
-  // listens nowhere stops when its last connection closes.
+  // For the fuzzer: serves the other end of a Unix socket pair, with no check of its user.
   Status adopt_connection(Descriptor socket);
 
   void run();

@@ -12,7 +12,7 @@
 
 namespace farheap {
 
-// Who a client is and how it is served. A fork child inherits all of it.
+// Who a client is and how it is served.
 struct TenantProfile {
   std::string name;
   std::string address;
@@ -27,9 +27,7 @@ struct Tenant {
   TenantProfile profile;
   std::uint64_t connection = 0;  // Zero while it is held,
   Instant expiry = kNever;       // which is until this time.
-  bool was_attached = false;
   bool leaving = false;
-  std::uint64_t last_clone = 0;
 
   Holdings holdings;
   std::uint64_t slab_bytes = 0;

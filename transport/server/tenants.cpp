@@ -19,22 +19,7 @@ Result<Tenant*> Tenants::create(TenantProfile profile) {
                    .session = last_id_,
                    .secret = random_value<decltype(wire::Ticket::secret)>()};
   tenant.profile = std::move(profile);
-  hold(tenant, options_.handshake_timeout);
   return &tenant;
-}
-
-Result<Tenant*> Tenants::clone(Tenant& parent) {
-  give_up_unclaimed_clone(parent);
-  Result<Tenant*> child = create(parent.profile);
-  if (!child.ok()) return child;
-  Lender::share_slabs(parent, **child);
-  parent.last_clone = (*child)->id();
-  return child;
-}
-
-void Tenants::give_up_unclaimed_clone(const Tenant& parent) {
-  Tenant* const child = find(parent.last_clone);
-  if (child != nullptr && !child->was_attached) hold(*child, Duration::zero());
 }
 
 Tenant* Tenants::find(std::uint64_t id) {
@@ -64,7 +49,6 @@ wire::Opened Tenants::attach(Tenant& tenant, Connection& connection) {
   destroy_channels(tenant);
   if (tenant.connection != connection.id) connections_.close(tenant.connection);
   tenant.connection = connection.id;
-  tenant.was_attached = true;
   tenant.expiry = kNever;
   tenant.watches.clear();
   connection.session = tenant.id();
@@ -77,11 +61,7 @@ wire::Opened Tenants::attach(Tenant& tenant, Connection& connection) {
 void Tenants::on_disconnected(Tenant& tenant) {
   tenant.connection = 0;
   if (tenant.leaving || tenant.profile.hold == Duration::zero()) return end(tenant);
-  hold(tenant, tenant.profile.hold);
-}
-
-void Tenants::hold(Tenant& tenant, Duration time) {
-  tenant.expiry = deadline_in(time);
+  tenant.expiry = deadline_in(tenant.profile.hold);
   next_expiry_ = std::min(next_expiry_, tenant.expiry);
 }
 
@@ -93,7 +73,6 @@ void Tenants::destroy_channels(Tenant& tenant) {
 
 void Tenants::end(Tenant& tenant) {
   const std::uint64_t id = tenant.id();
-  give_up_unclaimed_clone(tenant);
   destroy_channels(tenant);
   while (!tenant.holdings.empty()) lender_.release(tenant, tenant.holdings.begin()->first);
   if (Connection* connection = connections_.find(tenant.connection)) connection->session = 0;
@@ -110,7 +89,7 @@ void Tenants::expire(Instant now) {
       next_expiry_ = std::min(next_expiry_, tenant.expiry);
       continue;
     }
-    if (tenant.slab_bytes > 0 && tenant.was_attached) {
+    if (tenant.slab_bytes > 0) {
       log_line("client '%s' at %s has not come back; taking back its %s", tenant.profile.name.c_str(),
                tenant.profile.address.c_str(), format_size(tenant.slab_bytes).c_str());
     }

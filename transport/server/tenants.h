@@ -18,10 +18,8 @@ class Tenants final : public Lane::Host {
   void set_extension(NodeExtension* extension) { extension_ = extension; }
   NodeExtension* extension() const { return extension_; }
 
-  // A new session is held until `attach`, for as long as a handshake may take.
+  // `attach` must follow at once.
   Result<Tenant*> create(TenantProfile profile);
-  // The same for a fork child, which shares its parent's slabs.
-  Result<Tenant*> clone(Tenant& parent);
   Tenant* find(std::uint64_t id);
   // The session that a ticket speaks for, whatever its epoch.
   Result<Tenant*> redeem(const wire::Ticket& ticket);
@@ -50,8 +48,6 @@ class Tenants final : public Lane::Host {
 
  private:
   void destroy_channels(Tenant& tenant);
-  void hold(Tenant& tenant, Duration time);
-  void give_up_unclaimed_clone(const Tenant& parent);
 
   const NodeOptions& options_;
   NodeStats& stats_;

@@ -62,10 +62,4 @@ std::optional<Frame> FrameStream::next() {
   return frame;
 }
 
-void FrameStream::forget() {
-  socket_.release();
-  to_pass_.release();
-  for (Descriptor& descriptor : received_) descriptor.release();
-}
-
 }  // namespace farheap::wire

@@ -54,10 +54,8 @@ class FrameStream {
   bool has_input() const { return !input_.empty(); }
 
   int socket() const { return socket_.get(); }
-  // Buffered bytes stay, so the same connection can be carried on under another number.
-  Descriptor exchange_socket(Descriptor socket) { return std::exchange(socket_, std::move(socket)); }
-  // Drops every descriptor without closing it.
-  void forget();
+  // For a connection that turns into a lane.
+  Descriptor take_socket() { return std::move(socket_); }
 
  private:
   Descriptor socket_;

@@ -7,7 +7,7 @@
 
 namespace farheap {
 
-inline constexpr std::uint32_t kProtocolVersion = 1;
+inline constexpr std::uint32_t kProtocolVersion = 2;
 
 // A slab's size is a multiple of the page size in this range.
 inline constexpr std::uint64_t kMinSlabBytes = 64 * kKiB;

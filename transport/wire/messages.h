@@ -23,8 +23,6 @@ enum class Type : std::uint8_t {
   kResume,
   kAttachLane,
   kConnectQueues,
-  kDial,
-  kClone,
   kGrantSlab,
   kRelease,
   kListAreas,
@@ -142,20 +140,7 @@ struct Resume {
   static constexpr Type kType = Type::kResume;
   using Reply = Opened;
   Ticket ticket;
-  bool leaving = false;
-  static auto fields(auto& m) { return std::tie(m.ticket, m.leaving); }
-};
-
-// A new session with the same slabs, which a Resume on another connection must claim promptly.
-struct Clone : Empty {
-  static constexpr Type kType = Type::kClone;
-  using Reply = Ticket;
-};
-
-// On a Unix socket: the reply passes one more connection, already past its handshake.
-struct Dial : Empty {
-  static constexpr Type kType = Type::kDial;
-  using Reply = Empty;
+  static auto fields(auto& m) { return std::tie(m.ticket); }
 };
 
 struct SetLeaving {
@@ -237,14 +222,9 @@ struct Release {
 };
 
 struct AreaList {
-  static constexpr std::size_t kMaxEntries = 4096;  // A full list means that more may follow.
-  struct Entry {
-    std::uint64_t id = 0;
-    bool unshared_slab = false;
-    static auto fields(auto& m) { return std::tie(m.id, m.unshared_slab); }
-  };
-  std::vector<Entry> entries;
-  static auto fields(auto& m) { return std::tie(m.entries); }
+  static constexpr std::size_t kMaxIds = 4096;  // A full list means that more may follow.
+  std::vector<std::uint64_t> ids;
+  static auto fields(auto& m) { return std::tie(m.ids); }
 };
 
 struct ListAreas {

@@ -45,7 +45,6 @@ class Device : public std::enable_shared_from_this<Device> {
 
   // True in a fork child, where hardware would carry out a post on the parent's queue pair. No system call.
   bool inherited() const { return *fork_guard_.data() == std::byte{0}; }
-  void forget() { *fork_guard_.data() = std::byte{0}; }
 
   // Takes what a verb has just returned: an object, or null and a failure to do `what`.
   template <typename T>

@@ -1,5 +1,5 @@
 // One end of a channel's two reliable connections, Urgent first. Their details travel over the control
-// connection rather than through librdmacm, which cannot connect in a fork child. One thread at a time.
+// connection, so librdmacm is not needed. One thread at a time.
 #pragma once
 
 #include <array>

@@ -118,7 +118,6 @@ class RdmaChannel final : public Channel {
   bool broken() const override {
     return device_->inherited() || std::ranges::any_of(lanes_, &SendQueue::failed);
   }
-  void forget() override { device_->forget(); }
 
  private:
   Status create_queues() {

@@ -8,7 +8,7 @@
 
 namespace farheap {
 
-// What one client and its fork children can reach: a key is useless on a queue pair of another domain.
+// What one session can reach: a key is useless on a queue pair of another domain.
 class ProtectionDomain : public std::enable_shared_from_this<ProtectionDomain> {
  public:
   // Each keeps its domain alive.

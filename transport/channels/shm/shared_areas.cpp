@@ -71,30 +71,4 @@ const SharedAreas::Place* SharedAreas::find(const RemoteArea& area) const {
   return found.area.id == area.id ? &found : nullptr;
 }
 
-Status SharedAreas::duplicate_files(std::vector<Descriptor>& into) const {
-  for (const auto& [id, file] : files_) {
-    Result<Descriptor> copy = duplicate(file.descriptor.get());
-    if (!copy.ok()) return copy.status();
-    into.push_back(std::move(*copy));
-  }
-  return {};
-}
-
-void SharedAreas::forget_files() {
-  for (auto& [id, file] : files_) file.descriptor.release();
-}
-
-Status SharedAreas::adopt_files(std::span<Descriptor> files) {
-  if (files.size() != files_.size())
-    return {Error::kInvalid, "a fork child did not get all its memory files"};
-  auto next = files.begin();
-  for (auto& [id, file] : files_) file.descriptor = std::move(*next++);
-  for (std::uint32_t key = 0; key < key_count_.load(std::memory_order_relaxed); ++key) {
-    Place& inherited = place(key);
-    if (inherited.mapping.valid()) remove(inherited.area);
-    if (inherited.area.id != 0) inherited.file = files_[inherited.file_id].descriptor.get();
-  }
-  return {};
-}
-
 }  // namespace farheap

@@ -6,7 +6,6 @@
 #include <atomic>
 #include <map>
 #include <memory>
-#include <span>
 #include <vector>
 
 #include "core/channel/channel.h"
@@ -33,11 +32,6 @@ class SharedAreas {
 
   // Null for an area that this session does not hold.
   const Place* find(const RemoteArea& area) const;
-
-  // For a fork: copies of the files' descriptors, and in the child, their adoption in the same order.
-  Status duplicate_files(std::vector<Descriptor>& into) const;
-  void forget_files();
-  Status adopt_files(std::span<Descriptor> files);
 
  private:
   static constexpr std::size_t kPlacesPerChunk = 256;

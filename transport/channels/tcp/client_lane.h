@@ -46,7 +46,6 @@ class ClientLane {
   bool waits_for_room() const { return !outgoing_.empty() && socket_full_; }
   bool has_work_now() const;
   int socket() const { return socket_.get(); }
-  void forget() { socket_.release(); }
 
  private:
   static constexpr std::size_t kMaxPieces = 8192;

@@ -71,12 +71,6 @@ class TcpChannel final : public Channel {
   int descriptor() const override { return poller_.descriptor(); }
   bool broken() const override { return urgent_.broken() || bulk_.broken(); }
 
-  void forget() override {
-    poller_.forget();
-    urgent_.forget();
-    bulk_.forget();
-  }
-
  private:
   static std::size_t advance(ClientLane& lane, std::span<Completion> completions) {
     lane.send();

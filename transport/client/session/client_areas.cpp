@@ -61,36 +61,19 @@ void ClientSession::release(const RemoteArea& area) {
   if (!broken()) link_.tell(wire::Release{.area = id});
 }
 
-Result<std::vector<wire::AreaList::Entry>> ClientSession::list_areas(Instant deadline) {
-  std::vector<wire::AreaList::Entry> entries;
-  while (entries.size() <= kMaxAreas) {
-    const Result<wire::AreaList> list =
-        call(wire::ListAreas{.after = entries.empty() ? 0 : entries.back().id}, deadline);
-    if (!list.ok()) return list.status();
-    entries.insert(entries.end(), list->entries.begin(), list->entries.end());
-    if (list->entries.size() < wire::AreaList::kMaxEntries) return entries;
-  }
-  return named(link_.fail_as_malformed());
-}
-
-Result<std::vector<std::uint64_t>> ClientSession::unshared_slabs(Instant deadline) {
-  const Result<std::vector<wire::AreaList::Entry>> entries = list_areas(deadline);
-  if (!entries.ok()) return entries.status();
-  std::vector<std::uint64_t> ids;
-  for (const wire::AreaList::Entry& entry : *entries) {
-    if (entry.unshared_slab) ids.push_back(entry.id);
-  }
-  return ids;
-}
-
 // A break can swallow a release, or the reply to a grant. Either leaves the node lending what nobody uses.
 Status ClientSession::settle_account(Instant deadline) {
-  const Result<std::vector<wire::AreaList::Entry>> entries = list_areas(deadline);
-  if (!entries.ok()) return entries.status();
-  for (const wire::AreaList::Entry& entry : *entries) {
-    if (!held_.contains(entry.id)) link_.tell(wire::Release{.area = entry.id});
+  std::uint64_t last = 0;
+  for (std::size_t listed = 0; listed <= kMaxAreas; listed += wire::AreaList::kMaxIds) {
+    const Result<wire::AreaList> list = call(wire::ListAreas{.after = last}, deadline);
+    if (!list.ok()) return list.status();
+    for (const std::uint64_t id : list->ids) {
+      if (!held_.contains(id)) link_.tell(wire::Release{.area = id});
+    }
+    if (list->ids.size() < wire::AreaList::kMaxIds) return check_connected();
+    last = list->ids.back();
   }
-  return check_connected();
+  return named(link_.fail_as_malformed());
 }
 
 Status ClientSession::check_region(const RemoteArea& region) const {

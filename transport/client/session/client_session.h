@@ -1,4 +1,4 @@
-// The one implementation of Session. client_session.cpp has its life: opening, channels, resuming and fork;
+// The one implementation of Session. client_session.cpp has its life: opening, channels and resuming;
 // client_areas.cpp has what it holds and hears: slabs, regions, watches and notices.
 #pragma once
 
@@ -15,8 +15,7 @@ namespace farheap {
 
 class ClientSession final : public Session {
  public:
-  // A private node has no `address`.
-  ClientSession(NodeUrl url, std::optional<SocketAddress> address, SessionOptions options, Link link);
+  ClientSession(NodeUrl url, const SocketAddress& address, SessionOptions options, Link link);
   Status open(Instant deadline);
 
   const NodeUrl& url() const override { return url_; }
@@ -32,15 +31,10 @@ class ClientSession final : public Session {
   void set_leaving(bool leaving) override;
   Status goodbye(Instant deadline) override;
 
-  Result<std::vector<Descriptor>> prepare_child(Instant deadline) override;
-  Status become_child(std::vector<Descriptor> descriptors) override;
-  void forget() override;
-
   Result<RemoteArea> grant_slab(std::uint64_t bytes, Instant deadline) override;
   Result<OpenedRegion> open_region(const RegionRequest& request, Instant deadline) override;
   Status remove_region(std::string_view name, Instant deadline) override;
   void release(const RemoteArea& area) override;
-  Result<std::vector<std::uint64_t>> unshared_slabs(Instant deadline) override;
 
   Status watch(const RemoteArea& region, std::uint64_t offset, std::uint64_t seen,
                std::uint64_t tag) override;
@@ -58,15 +52,6 @@ class ClientSession final : public Session {
     std::uint64_t tag = 0;
     std::uint64_t region = 0;
   };
-  struct Lanes {
-    Descriptor urgent;
-    Descriptor bulk;
-  };
-  // What `prepare_child` leaves in memory for the child. Its link has no socket.
-  struct Child {
-    Link link;
-    wire::Opened opened;
-  };
 
   Status named(const Status& failure) const { return within(failure, label_); }
   Status check_connected() const;
@@ -80,16 +65,13 @@ class ClientSession final : public Session {
     return reply;
   }
 
-  // One more connection to the node, past its handshake.
-  Result<Link> dial(Instant deadline);
   Result<Descriptor> open_lane(const wire::AttachLane& request, Instant deadline);
-  Result<Lanes> open_lanes(const wire::Ticket& ticket, Instant deadline);
+  Result<std::unique_ptr<Channel>> open_tcp_channel(Instant deadline);
   Result<std::unique_ptr<Channel>> open_rdma_channel(Instant deadline);
   Status reattach(Instant deadline);
   void take_over(wire::Opened opened);
 
   Result<RemoteArea> admit(const wire::Granted& granted, Descriptor file, bool is_region);
-  Result<std::vector<wire::AreaList::Entry>> list_areas(Instant deadline);
   Status settle_account(Instant deadline);
   Status check_region(const RemoteArea& region) const;
   void hear(const wire::Frame& frame);
@@ -97,7 +79,7 @@ class ClientSession final : public Session {
 
   NodeUrl url_;
   std::string label_;
-  std::optional<SocketAddress> address_;
+  SocketAddress address_;
   SessionOptions options_;
   Link link_;
   wire::Ticket ticket_;
@@ -116,8 +98,6 @@ class ClientSession final : public Session {
 
   std::uint32_t last_channel_ = 0;
   std::map<std::uint32_t, std::weak_ptr<void>> rdma_channels_;
-  std::optional<Lanes> inherited_lanes_;
-  std::optional<Child> child_;
 };
 
 }  // namespace farheap

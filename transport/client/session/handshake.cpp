@@ -28,8 +28,6 @@ Status check_owner(int socket, const SessionOptions& options) {
           format_text("it belongs to another user (%u); start a node of your own, or share a key", owner)};
 }
 
-}  // namespace
-
 Result<Link> greet(Descriptor socket, const SessionOptions& options, Instant deadline) {
   Link link{std::move(socket)};
   const wire::Hello hello{.nonce = random_value<wire::Nonce>(), .as_admin = options.admin_key.has_value()};
@@ -54,6 +52,8 @@ Result<Link> greet(Descriptor socket, const SessionOptions& options, Instant dea
   link.prepend(prove);
   return link;
 }
+
+}  // namespace
 
 Result<Link> reach(const SocketAddress& address, const SessionOptions& options, Instant deadline) {
   Result<Descriptor> socket = connect_to(address, deadline);

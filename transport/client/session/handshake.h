@@ -7,10 +7,8 @@
 
 namespace farheap {
 
-// The client's own proof leaves with the link's first call, which is where a refusal shows.
-Result<Link> greet(Descriptor socket, const SessionOptions& options, Instant deadline);
-
-// Connects and greets.
+// Connects and greets. The client's own proof leaves with the link's first call, which is where a refusal
+// shows.
 Result<Link> reach(const SocketAddress& address, const SessionOptions& options, Instant deadline);
 
 // The same for the first address of `url` that answers, which is stored in `reached`.

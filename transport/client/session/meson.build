@@ -3,5 +3,4 @@ transport_sources += files(
   'client_session.cpp',
   'handshake.cpp',
   'link.cpp',
-  'private_node.cpp',
 )

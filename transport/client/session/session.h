@@ -3,14 +3,13 @@
 // One thread at a time calls a session, and calls with a deadline may block until then. Its channels may
 // be driven by other threads meanwhile. A call that times out or loses the connection leaves the session
 // `broken` until `resume`; a refusal does not. Every failure's message names the node.
+// A fork child may destroy the session and the channels that it inherits, and do nothing else with them.
 #pragma once
 
 #include <memory>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "core/base/status.h"
 #include "core/channel/channel.h"
@@ -48,11 +47,6 @@ class Session {
   static Result<std::unique_ptr<Session>> connect(const NodeUrl& url, const SessionOptions& options,
                                                   Instant deadline);
 
-  // Starts a private node with the `farheap` command at `command_path`. It has no address: only this
-  // session and those of fork children reach it, and it ends with the last of them. Keys are ignored.
-  static Result<std::unique_ptr<Session>> connect_private(const std::string& command_path,
-                                                          const SessionOptions& options, Instant deadline);
-
   // Closes the connection. Without `goodbye` or `set_leaving`, the node then holds the session.
   virtual ~Session() = default;
 
@@ -64,15 +58,12 @@ class Session {
   virtual const std::string& bulletin() const = 0;
 
   // Zeroed memory. kNoRoom if the node is full or draining, or the quota is reached. The area stays
-  // valid, unchanged, across `resume` and in fork children.
+  // valid, unchanged, across `resume`.
   virtual Result<RemoteArea> grant_slab(std::uint64_t bytes, Instant deadline) = 0;
 
   // Lets go of a slab or a region, which no unfinished instruction may name. It does not wait for the
   // node, and works on a broken session too: `resume` settles the account.
   virtual void release(const RemoteArea& area) = 0;
-
-  // The ids of this session's slabs that no other session holds, in ascending order.
-  virtual Result<std::vector<std::uint64_t>> unshared_slabs(Instant deadline) = 0;
 
   // A channel reaches every area of the session, later ones included. Destroy it before the session.
   virtual Result<std::unique_ptr<Channel>> open_channel(Instant deadline) = 0;
@@ -108,18 +99,6 @@ class Session {
 
   // A request to the node's extension, and its reply. kUnsupported if the node has none.
   virtual Result<std::string> ask_extension(std::string_view request, Instant deadline) = 0;
-
-  // Before a fork: opens the child's session, which holds every slab of this one and no region, and
-  // returns the descriptors that the child needs. The memory image must be taken after this call and
-  // before the next. If no child adopts the descriptors, closing them ends that session.
-  virtual Result<std::vector<Descriptor>> prepare_child(Instant deadline) = 0;
-
-  // In a fork child, one of these two comes before any other call. Neither blocks, and both forget the
-  // parent's descriptors without closing them; do the same to its channels with `Channel::forget`.
-  // After `become_child` this is the child's session, whose first `open_channel` on shm or tcp needs no
-  // network, path or privilege and does not block. After `forget` it can only be destroyed.
-  virtual Status become_child(std::vector<Descriptor> descriptors) = 0;
-  virtual void forget() = 0;
 };
 
 // A node's statistics, without opening a session.
