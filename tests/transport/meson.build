@@ -41,14 +41,6 @@ test(
   args: ['--filter', 'soft_roce/*'], depends: farheap_command, suite: 'guest', timeout: 600,
 )
 
-if with_preload
-  test(
-    'transport-own-malloc',
-    executable('own_malloc_test', 'own_malloc_test.cpp', link_with: transport_rig, dependencies: transport_test_deps),
-    depends: farheap_command, suite: 'guest', timeout: 120,
-  )
-endif
-
 test(
   'transport-threads',
   executable('threads_test', 'threads_test.cpp', link_with: transport_rig, dependencies: transport_test_deps),

@@ -109,7 +109,6 @@ Result<Owned<ibv_mr>> Device::register_memory(ibv_pd& domain, std::span<std::byt
 }
 
 Status Device::failure(std::string_view what) const {
-  errno = *verbs_.errno_location();
   if (errno != ENOMEM) return system_failure(what);
   return {Error::kNoRoom, system_failure(what).message() + "; raise `ulimit -l`"};
 }

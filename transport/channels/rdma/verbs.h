@@ -4,8 +4,6 @@
 
 #include <infiniband/verbs.h>
 
-#include <cerrno>
-
 #include "core/base/status.h"
 
 namespace farheap {
@@ -31,10 +29,9 @@ struct Verbs {
   decltype(&::ibv_create_qp) create_qp = nullptr;
   decltype(&::ibv_modify_qp) modify_qp = nullptr;
   decltype(&::ibv_destroy_qp) destroy_qp = nullptr;
-  int* (*errno_location)() = &::__errno_location;  // Of the libc that these call, which may not be ours.
 };
 
-// `given`, or the real library if that is null. Call it on each thread that is to open a device.
+// `given`, or the real library if that is null.
 Result<Verbs> load_verbs(const Verbs* given);
 
 }  // namespace farheap
