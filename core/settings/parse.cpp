@@ -93,13 +93,11 @@ Result<Settings> parse_settings(const char* const* environment, HostMemory host_
     }
   }
   if (settings.redundancy > 1 && settings.remote.empty()) {
-    return Status{Error::kInvalid, format_text("FARHEAP_REDUNDANCY: %u copies need as many nodes, and the "
-                                               "private node is only one; name them in FARHEAP_REMOTE",
+    return Status{Error::kInvalid, format_text("FARHEAP_REDUNDANCY: %u copies need as many nodes; "
+                                               "name them in FARHEAP_REMOTE",
                                                settings.redundancy)};
   }
-  if (settings.local_bytes == 0) {
-    settings.local_bytes = std::max(host_memory.bytes() / 100 * kDefaultLocalPercent, kMinLocalBytes);
-  }
+  if (!settings.has_local) settings.local_bytes = std::max(host_memory.bytes(), kMinLocalBytes);
   return settings;
 }
 

@@ -12,17 +12,21 @@ namespace farheap {
 
 enum class EvictionRoute : std::uint8_t { kAuto, kMove, kWriteProtect };
 
+// kAuto seals the pages that leave the host or reach a disk.
+enum class Encryption : std::uint8_t { kAuto, kOn, kOff };
+
 struct Settings {
   std::uint64_t local_bytes = 0;
+  bool has_local = false;  // The user set it. If not, it is the cgroup's limit, else the host's memory.
   std::uint64_t job_local_bytes = 0;   // Zero for no limit.
-  std::vector<NodeUrl> remote;         // Empty for the private node.
+  std::vector<NodeUrl> remote;         // Empty for a disk of this host.
   std::uint64_t remote_max_bytes = 0;  // Zero for no limit.
   unsigned redundancy = 1;
   std::string spill_directory;
   bool strict = false;
   Duration timeout = std::chrono::seconds{60};
   std::string key_file;
-  bool encrypt = false;
+  Encryption encrypt = Encryption::kAuto;
   std::vector<std::string> only;
   std::vector<std::string> except;
   std::string report_file;

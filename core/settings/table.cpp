@@ -13,6 +13,8 @@ constexpr unsigned kMaxRedundancy = 3;
 constexpr Duration kMinTimeout = std::chrono::milliseconds{10};
 constexpr Duration kMaxTimeout = std::chrono::hours{24};
 constexpr std::size_t kMaxPathBytes = 4095;
+constexpr std::string_view kOnWords = "1 on yes true";
+constexpr std::string_view kOffWords = "0 off no false";
 
 Status refuse(std::string_view text, const std::string& reason) {
   return {Error::kInvalid, in_quotes(text) + " " + reason};
@@ -35,6 +37,8 @@ Status store(Result<T> value, T& field) {
 }
 
 Status read_local(std::string_view text, HostMemory host_memory, Settings& settings) {
+  if (is_one_of(text, "none")) return {};
+  settings.has_local = true;
   return store(parse_local_limit(text, host_memory), settings.local_bytes);
 }
 
@@ -50,7 +54,8 @@ Status read_remote_max(std::string_view text, HostMemory /*host_memory*/, Settin
 
 Status read_remote(std::string_view text, HostMemory /*host_memory*/, Settings& settings) {
   if (Status status = store(parse_node_urls(text), settings.remote); !status.ok()) return status;
-  if (settings.remote.empty()) return refuse(text, "names no node; leave it unset for a private node");
+  if (settings.remote.empty())
+    return refuse(text, "names no node; leave it unset to use a disk of this host");
   if (settings.remote.size() > RemoteCounters::kMaxNodes) {
     return refuse(text, format_text("names too many nodes; the most is %zu", RemoteCounters::kMaxNodes));
   }
@@ -83,10 +88,21 @@ Status read_eviction(std::string_view text, HostMemory /*host_memory*/, Settings
   return {};
 }
 
+Status read_encrypt(std::string_view text, HostMemory /*host_memory*/, Settings& settings) {
+  if (is_one_of(text, kOnWords)) {
+    settings.encrypt = Encryption::kOn;
+  } else if (is_one_of(text, kOffWords)) {
+    settings.encrypt = Encryption::kOff;
+  } else if (!is_one_of(text, "auto")) {
+    return refuse(text, "is not a choice; write auto, 1 or 0");
+  }
+  return {};
+}
+
 template <bool Settings::* kField>
 Status read_switch(std::string_view text, HostMemory /*host_memory*/, Settings& settings) {
-  settings.*kField = is_one_of(text, "1 on yes true");
-  if (settings.*kField || is_one_of(text, "0 off no false")) return {};
+  settings.*kField = is_one_of(text, kOnWords);
+  if (settings.*kField || is_one_of(text, kOffWords)) return {};
   return refuse(text, "is neither on nor off; write 1 or 0");
 }
 
@@ -101,7 +117,7 @@ constexpr auto kSettings = std::to_array<SettingInfo>({
      .value_name = "SIZE",
      .meaning =
          "Local memory that each process may keep: a size such as 512M or 1.5G, or a share such as 50%",
-     .by_default = "80% of the cgroup's limit, else of RAM",
+     .by_default = "none: the cgroup's limit, else the host's memory, is shared by all",
      .read = read_local,
      .mistaken_for = "LOCAL_LIMIT LOCAL_MAX LOCAL_MEMORY LOCAL_SIZE LOCAL_BYTES"},
     {.variable = "FARHEAP_JOB_LOCAL",
@@ -113,12 +129,12 @@ constexpr auto kSettings = std::to_array<SettingInfo>({
     {.variable = "FARHEAP_REMOTE",
      .value_name = "URLS",
      .meaning = "Nodes, with commas between them: rdma://HOST[:PORT], tcp://HOST[:PORT] or shm:///SOCKET",
-     .by_default = "a private node on this host",
+     .by_default = "none: pages go to a disk of this host",
      .read = read_remote,
      .mistaken_for = "REMOTE_URL"},
     {.variable = "FARHEAP_REMOTE_MAX",
      .value_name = "SIZE",
-     .meaning = "Most remote memory that a process may take",
+     .meaning = "Most remote memory that a job may take for each of its paging processes",
      .by_default = "none",
      .read = read_remote_max,
      .mistaken_for = "MAX_REMOTE REMOTE_LIMIT"},
@@ -130,7 +146,7 @@ constexpr auto kSettings = std::to_array<SettingInfo>({
     {.variable = "FARHEAP_SPILL",
      .value_name = "DIRECTORY",
      .meaning = "Directory that takes pages when no node has room",
-     .by_default = "none",
+     .by_default = "with no node, or for a drain: $TMPDIR or /tmp unless RAM backs it, else /var/tmp",
      .path = &Settings::spill_directory,
      .mistaken_for = "SPILL_DIR"},
     {.variable = "FARHEAP_STRICT",
@@ -149,9 +165,9 @@ constexpr auto kSettings = std::to_array<SettingInfo>({
      .path = &Settings::key_file,
      .mistaken_for = "KEY KEY_PATH"},
     {.variable = "FARHEAP_ENCRYPT",
-     .meaning = "Encrypt pages before they leave the process",
-     .by_default = "off",
-     .read = read_switch<&Settings::encrypt>,
+     .meaning = "Encrypt pages: 1 for all, 0 for none, or auto for those that leave the host or reach a disk",
+     .by_default = "auto",
+     .read = read_encrypt,
      .mistaken_for = "ENCRYPTION"},
     {.variable = "FARHEAP_ONLY",
      .value_name = "NAMES",

@@ -16,7 +16,6 @@ inline constexpr std::string_view kVariablePrefix = "FARHEAP_";
 
 // Below this, a pager's own buffers would leave the program no room.
 inline constexpr std::uint64_t kMinLocalBytes = 4 * kMiB;
-inline constexpr unsigned kDefaultLocalPercent = 80;
 
 struct SettingInfo {
   std::string_view variable;    // FARHEAP_JOB_LOCAL

@@ -32,13 +32,17 @@ TestSuite(settings, .timeout = 30);
 Test(settings, the_defaults_are_those_that_the_table_states) {
   const Result<Settings> settings = parse({"PATH=/bin", "FARHEAP_LOCAL=", "FARHEAP_REMOTE= "});
   cr_assert(settings.ok());
-  cr_expect_eq(settings->local_bytes, 800 * kMiB);
+  cr_expect_eq(settings->local_bytes, kHostBytes);
+  cr_expect_not(settings->has_local);
   cr_expect(settings->remote.empty() && settings->job_id.empty());
-  const Result<Settings> stated = parse({"FARHEAP_TIMEOUT=60s", "FARHEAP_REDUNDANCY=1", "FARHEAP_STRICT=off",
-                                         "FARHEAP_EVICTION=auto", "FARHEAP_JOB_LOCAL=none"});
+  const Result<Settings> stated =
+      parse({"FARHEAP_TIMEOUT=60s", "FARHEAP_REDUNDANCY=1", "FARHEAP_STRICT=off", "FARHEAP_EVICTION=auto",
+             "FARHEAP_JOB_LOCAL=none", "FARHEAP_LOCAL=none", "FARHEAP_ENCRYPT=auto"});
   cr_expect(settings->timeout == stated->timeout && settings->redundancy == stated->redundancy &&
             settings->strict == stated->strict && settings->eviction == stated->eviction &&
-            settings->job_local_bytes == stated->job_local_bytes);
+            settings->job_local_bytes == stated->job_local_bytes &&
+            settings->local_bytes == stated->local_bytes && !stated->has_local &&
+            settings->encrypt == stated->encrypt);
 }
 
 Test(settings, each_variable_reaches_its_own_field) {
@@ -55,7 +59,9 @@ Test(settings, each_variable_reaches_its_own_field) {
   cr_expect_eq(settings->remote_max_bytes, kGiB);
   cr_expect_eq(settings->redundancy, 2);
   cr_expect(settings->spill_directory == "/spill");
-  cr_expect(settings->strict && settings->encrypt);
+  cr_expect(settings->strict && settings->has_local);
+  cr_expect_eq(settings->encrypt, Encryption::kOn);
+  cr_expect_eq(parse({"FARHEAP_ENCRYPT=off"})->encrypt, Encryption::kOff);
   cr_expect(settings->timeout == std::chrono::milliseconds{500});
   cr_expect(settings->key_file == "/my key");
   cr_expect((settings->only == std::vector<std::string>{"a", "b"}));
@@ -77,6 +83,7 @@ Test(settings, a_bad_value_names_its_variable_and_the_fix) {
   expect_refusal("FARHEAP_REDUNDANCY=4", "1, 2 or 3");
   expect_refusal("FARHEAP_REDUNDANCY=2", "name them in FARHEAP_REMOTE");
   expect_refusal("FARHEAP_STRICT=maybe", "write 1 or 0");
+  expect_refusal("FARHEAP_ENCRYPT=maybe", "write auto, 1 or 0");
   expect_refusal("FARHEAP_TIMEOUT=0", "from 10ms to 24h");
   expect_refusal("FARHEAP_EVICTION=fast", "auto, move or protect");
   expect_refusal("FARHEAP_JOB=a/b", "unset it");
@@ -109,7 +116,7 @@ Test(settings, the_first_of_two_entries_counts_as_it_does_for_getenv) {
 Test(settings, the_hosts_memory_is_looked_up_only_when_needed) {
   cr_assert(parse({"FARHEAP_LOCAL=8M"}, counted_look_up).ok());
   cr_expect_eq(look_ups, 0);
-  cr_expect_eq(parse({}, counted_look_up)->local_bytes, 800 * kMiB);
+  cr_expect_eq(parse({}, counted_look_up)->local_bytes, kHostBytes);
 }
 
 Test(settings, only_and_except_choose_programs_by_file_name) {

@@ -15,8 +15,10 @@ constexpr std::uint32_t kMaxStagedRecords = 256;
 }  // namespace
 
 NodeId Cluster::add(ModelNode node) {
-  node.name = node.standing == Standing::kSpill ? "/spill" : "model://" + std::to_string(nodes_.size());
-  node.record_bytes = record_bytes();
+  const bool is_disk = node.standing == Standing::kSpill || node.standing == Standing::kStandby;
+  node.name = is_disk ? "/spill" : "model://" + std::to_string(nodes_.size());
+  node.seals |= seals_;
+  node.record_bytes = node.seals ? cipher_.record_bytes() : kPageBytes;
   nodes_.push_back(std::move(node));
   set_standing(nodes_.size() - 1, nodes_.back().standing);
   return static_cast<NodeId>(nodes_.size() - 1);
@@ -104,10 +106,11 @@ void Cluster::connect(ModelNode& node, NodeEvent& event) {
   for (const std::uint64_t slab : std::exchange(node.released_while_broken, {})) release(node, slab);
   event.kind = Event::kConnected;
   event.channel = std::make_unique<ModelChannel>(node, now_, random_);
-  if (!seals_ && !node.limits.needs_registration) return;
+  event.record_bytes = node.record_bytes;
+  if (!node.seals && !node.limits.needs_registration) return;
   const std::uint32_t records = random_.one_in(4) ? StagedChannel::kMinRecords : kMaxStagedRecords;
   event.channel =
-      std::move(*StagedChannel::create(std::move(event.channel), seals_ ? &cipher_ : nullptr, records));
+      std::move(*StagedChannel::create(std::move(event.channel), node.seals ? &cipher_ : nullptr, records));
 }
 
 void Cluster::grant(ModelNode& node, std::uint64_t bytes, NodeEvent& event) {

@@ -31,7 +31,7 @@ FaultInjector::FaultInjector(Scenario scenario, std::uint64_t seed, Cluster& clu
   for (std::size_t index = 0; index < node_count_; ++index) cluster.add(make_node());
   if (may_lack_room() && random_.one_in(2)) {
     ModelNode spill = make_node();
-    spill.standing = Standing::kSpill;
+    spill.standing = random_.one_in(4) ? Standing::kStandby : Standing::kSpill;
     cluster.add(spill);
   }
 }

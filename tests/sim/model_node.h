@@ -38,6 +38,7 @@ struct ModelNode {
   std::uint64_t capacity_bytes = kGiB;
   ChannelLimits limits{.max_in_flight = 256, .max_segments = 256, .max_instruction_bytes = kMiB};
   Duration latency{};  // Each instruction takes up to so long. Zero is shared memory.
+  bool seals = false;  // Even in a cluster that does not.
   std::uint32_t record_bytes = kPageBytes;
 
   // What is wrong with it.

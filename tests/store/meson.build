@@ -6,10 +6,19 @@ store_driver_dep = declare_dependency(
 test(
   'placement',
   executable(
-    'placement_test', 'cipher_test.cpp', 'placement_test.cpp', 'recovery_test.cpp', 'slot_map_test.cpp',
+    'placement_test', 'placement_test.cpp', 'recovery_test.cpp', 'slot_map_test.cpp',
     cpp_args: '-O0', dependencies: [criterion_dep, store_driver_dep],
   ),
   env: model_env, suite: 'unit', timeout: 600,
+)
+
+test(
+  'disk',
+  executable(
+    'disk_test', 'disk_test.cpp', 'sealing_test.cpp',
+    cpp_args: '-O0', dependencies: [criterion_dep, store_driver_dep, support_dep],
+  ),
+  suite: 'unit', timeout: 300,
 )
 
 remote_exercise = executable(

@@ -214,6 +214,48 @@ Test(drain, waits_for_room_and_loses_nothing) {
   rig.read(pages);
 }
 
+Test(drain, of_the_only_node_moves_old_and_new_pages_to_the_disk) {
+  Rig rig({{}, {.standing = Standing::kStandby}});
+  const std::vector<StoredPage> pages = rig.write(kPages);
+  cr_assert_not(rig.cluster[1].has_session);
+  rig.cluster.set_standing(0, Standing::kDraining);
+  rig.run_until([&] { return rig.cluster[0].used_bytes == 0; });
+  rig.cluster.crash(0, seconds{1000});
+  cr_assert(rig.store().is_on_disk(pages.front().slot));
+  const std::vector<StoredPage> more = rig.write(kPages);
+  rig.read(pages);
+  rig.read(more);
+  cr_assert_eq(rig.counters.spilled_bytes.get(), 2 * kPages * kPageBytes);
+  cr_assert_eq(rig.counters.remote_bytes.get(), 0);
+  cr_assert(rig.messages.empty());
+}
+
+Test(drain, leaves_the_disk_alone_while_a_node_has_room_and_so_does_a_full_node) {
+  Rig rig({{}, {.standing = Standing::kStandby}});
+  const std::vector<StoredPage> pages = rig.write(kPages);
+  rig.cluster.add({.capacity_bytes = 32 * kMiB, .seals = true});
+  rig.cluster.set_standing(0, Standing::kDraining);
+  rig.run_until([&] { return rig.cluster[0].used_bytes == 0; });
+  rig.read(pages);
+  rig.cluster[0].capacity_bytes = 0;
+  rig.cluster.set_standing(0, Standing::kActive);
+  cr_assert_lt(rig.write(3 * kPages).size(), 3 * kPages);
+  cr_assert_not(rig.cluster[1].has_session);
+}
+
+Test(drain, of_every_node_in_turn_ends_with_one_copy_on_the_disk) {
+  Rig rig({{}, {}, {}, {.standing = Standing::kStandby}}, {.redundancy = 3});
+  std::vector<StoredPage> pages = rig.write(kPages);
+  for (std::size_t node = 0; node < 3; ++node) {
+    rig.cluster.set_standing(node, Standing::kDraining);
+    rig.run_until([&] { return rig.cluster[node].used_bytes == 0; });
+    rig.cluster.crash(node, seconds{1000});
+    rig.overwrite(pages, 3);
+    rig.read(pages);
+  }
+  cr_assert_eq(rig.counters.spilled_bytes.get(), kPages * kPageBytes);
+}
+
 Test(drain, survives_bits_flipped_in_either_direction) {
   Rig rig(plain_nodes(1));
   const std::vector<StoredPage> pages = rig.write(kPages);

@@ -3,10 +3,12 @@
 #include <poll.h>
 
 #include <cstdio>
+#include <filesystem>
 #include <thread>
 
 #include "tests/store/store_driver.h"
 #include "tests/support/files.h"
+#include "transport/channels/disk/spill_directory.h"
 #include "transport/client/remote.h"
 #include "transport/os/clock.h"
 #include "transport/server/node.h"
@@ -59,7 +61,7 @@ void read_both_ways(Client& client, std::span<const StoredPage> pages) {
 
 void copies_outlive_a_node_and_a_drain(const testing::TemporaryDirectory& directory) {
   std::array<std::optional<RunningNode>, 4> nodes;
-  Settings settings{.redundancy = 2, .encrypt = true};
+  Settings settings{.redundancy = 2, .encrypt = Encryption::kOn};
   for (std::size_t index = 0; index < nodes.size(); ++index) {
     nodes[index].emplace(index % 2 == 0 ? "tcp://127.0.0.1:0" : "shm://" + directory / std::to_string(index),
                          kGiB);
@@ -86,6 +88,32 @@ void a_full_node_spills(const testing::TemporaryDirectory& directory) {
     client.overwrite(pages, 4);
     read_both_ways(client, pages);
   }
+}
+
+void with_no_node_pages_go_to_a_disk(const testing::TemporaryDirectory& directory) {
+  const std::vector<std::string>& messages = capture_messages();
+  Client client({.spill_directory = directory.path()});
+  std::vector<StoredPage> pages = client.write(kPages);
+  client.overwrite(pages, 3);
+  read_both_ways(client, pages);
+  require(client.counters.spilled_bytes.get() == kPages * kPageBytes, "pages are missing from the disk");
+  require(messages.size() == 1 && messages[0].find(directory.path()) != std::string::npos,
+          "the directory was not named once");
+  require(std::filesystem::is_empty(directory.path()), "the file has a name");
+}
+
+void the_only_node_drains_to_a_disk(const testing::TemporaryDirectory& /*directory*/) {
+  if (!choose_spill_directory({}).ok())
+    return static_cast<void>(std::puts("# skipped: this host has no disk"));
+  std::optional<RunningNode> node(std::in_place, "tcp://127.0.0.1:0", kGiB);
+  Client client({.remote = (*node)->urls()});
+  std::vector<StoredPage> pages = client.write(kPages);
+  (*node)->set_draining(true);
+  client.run_until([&] { return (*node)->stats().used_bytes == 0; });
+  node.reset();
+  client.overwrite(pages, 3);
+  require(client.write(kPages).size() == kPages, "new pages have nowhere to go");
+  read_both_ways(client, pages);
 }
 
 void two_names_for_one_node_hold_one_copy(const testing::TemporaryDirectory& /*directory*/) {
@@ -116,16 +144,18 @@ void a_node_takes_its_memory_back_from_a_client_that_left(const testing::Tempora
 
 int main() {
   using namespace farheap::sim;
-  farheap::set_log_sink(
-      {.write = [](std::string_view line) { std::fwrite(line.data(), 1, line.size(), stderr); }});
   const std::array cases = {
       std::pair("copies outlive a node and a drain", &copies_outlive_a_node_and_a_drain),
       std::pair("a full node spills", &a_full_node_spills),
+      std::pair("with no node pages go to a disk", &with_no_node_pages_go_to_a_disk),
+      std::pair("the only node drains to a disk", &the_only_node_drains_to_a_disk),
       std::pair("two names for one node hold one copy", &two_names_for_one_node_hold_one_copy),
       std::pair("a node takes its memory back from a client that left",
                 &a_node_takes_its_memory_back_from_a_client_that_left),
   };
   for (const auto& [name, run] : cases) {
+    farheap::set_log_sink(
+        {.write = [](std::string_view line) { std::fwrite(line.data(), 1, line.size(), stderr); }});
     run(farheap::testing::TemporaryDirectory());
     std::printf("ok - %s\n", name);
   }

@@ -1,15 +1,6 @@
 #include "transport/client/backend.h"
 
-#include <algorithm>
-
 namespace farheap {
-namespace {
-
-// Staging for all nodes together takes half of the 8 MiB that an ordinary user may lock.
-constexpr std::size_t kStagedPages = 4 * kMiB / kPageBytes;
-constexpr std::size_t kMaxStagedPagesPerNode = kMiB / kPageBytes;
-
-}  // namespace
 
 void Backend::serve(const NodeRequest& request) {
   using Kind = NodeEvent::Kind;
@@ -43,12 +34,6 @@ void Backend::serve(const NodeRequest& request) {
 
 Result<std::unique_ptr<Channel>> Backend::connect_for_pager() {
   Result<std::unique_ptr<Channel>> channel = connect();
-  if (channel.ok() && (context_.cipher != nullptr || (*channel)->limits().needs_registration)) {
-    const std::size_t records =
-        std::clamp<std::size_t>(kStagedPages / std::max<std::size_t>(context_.node_count, 1),
-                                StagedChannel::kMinRecords, kMaxStagedPagesPerNode);
-    channel = StagedChannel::create(std::move(*channel), context_.cipher, records);
-  }
   if (!channel.ok() || (*channel)->descriptor() < 0) return channel;
   // It leaves the set when the channel closes it.
   if (Status added = context_.mailbox.data().add((*channel)->descriptor(), EPOLLIN, 0); !added.ok())

@@ -5,8 +5,8 @@
 #include <mutex>
 #include <string>
 
-#include "core/store/transfer/staged_channel.h"
 #include "transport/client/node_mailbox.h"
+#include "transport/client/sealing.h"
 #include "transport/security/key.h"
 
 namespace farheap {
@@ -16,10 +16,10 @@ struct BackendContext {
   NodeMailbox mailbox;
   Duration timeout{};
   std::optional<Key> key;
-  PageCipher* cipher = nullptr;
+  Sealing sealing;
   std::string client_name;
   std::size_t node_count = 0;
-  bool spills = false;
+  bool spills = false;  // The disk takes what the nodes do not.
 };
 
 class Backend {
@@ -36,12 +36,13 @@ class Backend {
   virtual void step() = 0;
 
  protected:
+  // A channel that needs no registration, and seals what must be sealed.
   virtual Result<std::unique_ptr<Channel>> connect() = 0;
   // kDisconnected if the store has been told of a break.
   virtual Result<RemoteArea> grant(std::uint64_t bytes) = 0;
   virtual void release(const RemoteArea& area) = 0;
   // Adds what is known of the node to an answer.
-  virtual void annotate(NodeEvent& /*event*/) const {}
+  virtual void annotate(NodeEvent& event) const = 0;
 
   void post(NodeEvent event);
   BackendContext& context() const { return context_; }

@@ -1,4 +1,3 @@
 transport_sources += files(
-  'backend.cpp', 'node_backend.cpp', 'node_mailbox.cpp', 'remote.cpp', 'roster.cpp', 'sodium_cipher.cpp', 'spill_backend.cpp',
-  'spill_files.cpp',
+  'backend.cpp', 'disk_backend.cpp', 'node_backend.cpp', 'node_mailbox.cpp', 'remote.cpp', 'roster.cpp', 'sealing.cpp',
 )

@@ -16,6 +16,10 @@ constexpr Duration kRequestPatience = milliseconds{1000};
 constexpr Duration kConnectPatience = milliseconds{3000};
 constexpr Duration kMaxPatience = milliseconds{10000};
 
+// Staging for all nodes together takes half of the 8 MiB that an ordinary user may lock.
+constexpr std::size_t kStagedPages = 4 * kMiB / kPageBytes;
+constexpr std::size_t kMaxStagedPagesPerNode = kMiB / kPageBytes;
+
 }  // namespace
 
 NodeBackend::NodeBackend(NodeId id, BackendContext& context, Peers& peers, NodeUrl url)
@@ -28,7 +32,7 @@ NodeBackend::~NodeBackend() { leave(); }
 Instant NodeBackend::deadline(Duration least) const {
   const bool alone = context().node_count == 1 && !context().spills;
   const Duration wanted = alone ? kMaxPatience : std::max(least, patience_);
-  // The spill directory is served by this same thread, and has a deadline of its own to meet.
+  // Room on the disk is granted by this same thread, and must come before the store gives up.
   return deadline_in(std::min(wanted, context().spills ? context().timeout / 4 : context().timeout));
 }
 
@@ -40,7 +44,9 @@ void NodeBackend::set_standing(Standing standing, std::uint64_t host) {
 
 void NodeBackend::list() {
   Standing standing = alias_of_ ? Standing::kShunned : standing_;
-  if (session_ != nullptr && session_->node().draining) standing = Standing::kDraining;
+  // A node that was drained and has ended may be started again, and is then found by connecting.
+  const bool has_ended = session_ == nullptr || (session_->broken() && slabs_ == 0);
+  if (!has_ended && session_->node().draining) standing = Standing::kDraining;
   if (std::exchange(listed_as_, standing) == standing) return;
   post({.kind = NodeEvent::Kind::kListed, .text = name(), .standing = standing, .host = host_});
 }
@@ -97,7 +103,14 @@ Result<std::unique_ptr<Channel>> NodeBackend::connect() {
   if (channel.status().error() == Error::kTimedOut) {
     patience_ = std::min(2 * std::max(patience_, kResumePatience), kMaxPatience);
   }
-  return channel;
+  return channel.ok() ? stage(std::move(*channel)) : std::move(channel);
+}
+
+Result<std::unique_ptr<Channel>> NodeBackend::stage(std::unique_ptr<Channel> channel) const {
+  if (cipher_ == nullptr && !channel->limits().needs_registration) return channel;
+  const std::size_t records = std::clamp<std::size_t>(kStagedPages / context().node_count,
+                                                      StagedChannel::kMinRecords, kMaxStagedPagesPerNode);
+  return StagedChannel::create(std::move(channel), cipher_, records);
 }
 
 Result<std::unique_ptr<Channel>> NodeBackend::open_channel() {
@@ -135,6 +148,12 @@ Status NodeBackend::open_session() {
     (*session)->set_leaving(true);
     return {Error::kExists, name() + " is another name for a node that is already in use"};
   }
+  const Result<PageCipher*> cipher = context().sealing.for_node(peer_address((*session)->descriptor()));
+  if (!cipher.ok()) {
+    (*session)->set_leaving(true);
+    return cipher.status();
+  }
+  cipher_ = *cipher;
   session_ = std::move(*session);
   return {};
 }
@@ -168,6 +187,7 @@ void NodeBackend::release(const RemoteArea& area) {
 void NodeBackend::annotate(NodeEvent& event) const {
   if (session_ == nullptr) return;
   const NodeStats& node = session_->node();
+  event.record_bytes = cipher_ != nullptr ? cipher_->record_bytes() : kPageBytes;
   event.host = std::hash<std::string>()(node.host);
   event.free_bytes = node.capacity_bytes - std::min(node.capacity_bytes, node.used_bytes);
 }

@@ -47,6 +47,7 @@ class NodeBackend final : public Backend {
   std::string name() const { return to_string(url_); }
   Instant deadline(Duration least) const;
   Result<std::unique_ptr<Channel>> open_channel();
+  Result<std::unique_ptr<Channel>> stage(std::unique_ptr<Channel> channel) const;
   Status resume();
   Status open_session();
   void lose_session(std::string cause);
@@ -63,6 +64,7 @@ class NodeBackend final : public Backend {
 
   std::unique_ptr<Session> session_;
   std::unique_ptr<Session> former_;  // Kept until the store has destroyed its channel.
+  PageCipher* cipher_ = nullptr;     // For the whole life of the session, if its pages are sealed.
   std::size_t slabs_ = 0;
   int watched_ = -1;
   bool needs_resume_ = false;

@@ -67,9 +67,4 @@ void NodeMailbox::wake_control() {
   raise(control_woken_, *control_);
 }
 
-void NodeMailbox::wake_pager() {
-  const std::lock_guard lock(mutex_);
-  raise(pager_woken_, *data_);
-}
-
 }  // namespace farheap

@@ -28,7 +28,6 @@ class NodeMailbox final : public NodeControl {
 
   // Any thread.
   void wake_control();
-  void wake_pager();
   Poller& data() { return data_->poller; }
   Poller& control() { return control_->poller; }
   int data_descriptor() const { return data_->poller.descriptor(); }

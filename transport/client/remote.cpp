@@ -2,7 +2,6 @@
 
 #include <poll.h>
 
-#include "transport/client/sodium_cipher.h"
 #include "transport/os/clock.h"
 #include "transport/os/entropy.h"
 
@@ -29,23 +28,18 @@ Status Remote::open(const RemoteOptions& options) {
     if (!key.ok()) return key.status();
     context_.key = *key;
   }
-  if (settings.encrypt) {
-    Result<std::unique_ptr<SodiumCipher>> cipher = SodiumCipher::create();
-    if (!cipher.ok()) return cipher.status();
-    cipher_ = std::move(*cipher);
-  }
   if (Status opened = context_.mailbox.open(); !opened.ok()) return opened;
   context_.timeout = settings.timeout;
-  context_.cipher = cipher_.get();
+  context_.sealing = Sealing(settings.encrypt);
   context_.client_name = options.client_name.substr(0, kMaxNameBytes);
   roster_.emplace(context_, settings);
 
-  StoreOptions store_options{.redundancy = settings.redundancy,
-                             .remote_max_bytes = settings.remote_max_bytes,
-                             .strict = settings.strict,
-                             .timeout = settings.timeout,
-                             .seed = random_value<std::uint64_t>()};
-  if (cipher_ != nullptr) store_options.record_bytes = cipher_->record_bytes();
+  const StoreOptions store_options{.redundancy = settings.redundancy,
+                                   .remote_max_bytes = settings.remote_max_bytes,
+                                   .strict = settings.strict,
+                                   .timeout = settings.timeout,
+                                   .record_bytes = context_.sealing.max_record_bytes(),
+                                   .seed = random_value<std::uint64_t>()};
   store_.emplace(store_options, context_.mailbox, *options.counters);
   return control_.start("farheap-control", kControlStackBytes, [this] { run_control(); });
 }

@@ -49,7 +49,6 @@ class Remote {
   void tell_nodes_of_leaving();
 
   BackendContext context_;
-  std::unique_ptr<PageCipher> cipher_;
   std::optional<Roster> roster_;
   std::optional<Store> store_;
   std::atomic<bool> leaving_ = false;  // Orders nothing: the mailbox's lock does, as it wakes the thread.

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "transport/client/spill_backend.h"
+#include "transport/client/disk_backend.h"
 
 namespace farheap {
 namespace {
@@ -22,9 +22,7 @@ Standing standing_of(const PoolNode& member) {
 Roster::Roster(BackendContext& context, const Settings& settings) : context_(context) {
   for (const NodeUrl& url : settings.remote) add(url);
   context_.spills = !settings.spill_directory.empty();
-  if (context_.spills) {
-    backends_.push_back(std::make_unique<SpillBackend>(next_id(), context, settings.spill_directory));
-  }
+  backends_.push_back(std::make_unique<DiskBackend>(next_id(), context, settings));
 }
 
 Roster::Entry* Roster::add(const NodeUrl& url) {

@@ -20,13 +20,14 @@ enum class Standing : std::uint8_t {
   kDraining,  // Takes no writes, and its slabs are to move elsewhere.
   kShunned,   // Gets no new slabs. What it holds stays in use.
   kSpill,     // Not a node but the spill directory: the last resort, with one copy.
+  kStandby,   // The spill directory, unused until a drain leaves pages nowhere else to go.
 };
 
 struct NodeRequest {
   enum class Kind : std::uint8_t {
     // Open or resume the session. The old channel is destroyed already. Gets kConnected or kUnreachable.
     kConnect,
-    kGrant,    // A zeroed slab of `bytes`. Gets kGranted or kRefused.
+    kGrant,    // A slab of `bytes`. Gets kGranted or kRefused.
     kRelease,  // Give up `areas`, now or as soon as the node can be reached. Gets no answer.
   };
   Kind kind = Kind::kConnect;
@@ -54,7 +55,8 @@ struct NodeEvent {
   Standing standing = Standing::kActive;
   std::uint64_t host = 0;  // Equal for nodes that fail together. Zero if unknown.
   std::optional<std::uint64_t> free_bytes;
-  std::unique_ptr<Channel> channel;  // One that needs no registration.
+  std::unique_ptr<Channel> channel;         // One that needs no registration.
+  std::uint32_t record_bytes = kPageBytes;  // With it: what a page takes there. More when it is sealed.
   RemoteArea area;
 };
 

@@ -39,7 +39,7 @@ NodeSet::NodeSet(const StoreOptions& options, NodeControl& control)
 
 void NodeSet::on_listed(const NodeEvent& event) {
   if (static_cast<std::size_t>(event.node) == nodes_.size()) {
-    nodes_.push_back({.id = event.node, .tie_break = random_.next()});
+    nodes_.push_back({.id = event.node, .tie_break = random_.next(), .record_bytes = options_.record_bytes});
   }
   NodeView& node = (*this)[event.node];
   if (node.name != event.text) {
@@ -49,6 +49,8 @@ void NodeSet::on_listed(const NodeEvent& event) {
   }
   node.name = event.text;
   node.standing = event.standing;
+  if (node.standing == Standing::kDraining) node.was_drained = true;
+  if (node.standing == Standing::kActive && node.up()) node.was_drained = false;
   node.largest_grant_pages = NodeView::kAnySize;
   if (event.host != 0) node.host = event.host;
 }
@@ -60,6 +62,8 @@ void NodeSet::on_connected(NodeEvent& event) {
   node.attempt_pending = false;
   node.has_session = true;
   node.was_reached = true;
+  node.was_drained = node.standing == Standing::kDraining;
+  node.record_bytes = event.record_bytes;
   node.problem.clear();
   if (node.host == 0) node.host = event.host;
 }
@@ -202,7 +206,7 @@ NodeChoice NodeSet::choose(std::uint32_t pages, std::span<const NodeId> holders,
     });
     const int unknown = unused < kUnusedNodesCompared + used ? -1 : 1;
     const int order = node.up() ? 0 : (node.is_out() && node.free_bytes ? 2 : unknown);
-    const double load = node.up() ? load_with(node, options_.slab_bytes(pages)) : 0;
+    const double load = node.up() ? load_with(node, area_bytes(pages, node.record_bytes)) : 0;
     return std::tuple(shares_host, order, load, node.tie_break);
   };
 
@@ -229,7 +233,22 @@ void NodeSet::request_grant(NodeView& node, std::uint32_t pages, std::uint32_t t
   control_.send({.kind = NodeRequest::Kind::kGrant,
                  .node = node.id,
                  .ticket = ticket,
-                 .bytes = options_.slab_bytes(pages)});
+                 .bytes = area_bytes(pages, node.record_bytes)});
+}
+
+std::uint32_t NodeSet::max_record_bytes() const {
+  std::uint32_t most = kPageBytes;
+  for (const NodeView& node : nodes_) {
+    if (!node.is_spill()) most = std::max(most, node.record_bytes);
+  }
+  return most;
+}
+
+void NodeSet::spill_if_drained() {
+  if (std::ranges::none_of(nodes_, &NodeView::was_drained)) return;
+  for (NodeView& node : nodes_) {
+    if (node.standing == Standing::kStandby) node.standing = Standing::kSpill;
+  }
 }
 
 std::string NodeSet::describe_problems() const {

@@ -37,6 +37,7 @@ struct NodeView {
   bool attempt_pending = false;
   bool has_session = false;
   bool was_reached = false;
+  bool was_drained = false;  // And has not been seen to serve since.
   bool lost_slabs = false;
   bool vital = false;  // It has a copy for which no node that is up can stand in.
   Instant down_since;
@@ -44,6 +45,7 @@ struct NodeView {
   Instant attempt_ended;
   Duration backoff{};
 
+  std::uint32_t record_bytes = kPageBytes;
   std::uint64_t held_bytes = 0;
   std::optional<std::uint64_t> free_bytes;
   std::vector<RemoteArea> retired;  // To release, once no instruction can reach them.
@@ -55,7 +57,7 @@ struct NodeView {
   std::string account() const;
 
   bool up() const { return reach == Reach::kUp; }
-  bool is_spill() const { return standing == Standing::kSpill; }
+  bool is_spill() const { return standing == Standing::kSpill || standing == Standing::kStandby; }
   bool is_out() const { return has_session && (reach == Reach::kConnecting || reach == Reach::kDown); }
   bool out_for(Duration time, Instant now) const { return is_out() && now - down_since >= time; }
   bool has_expired(Duration timeout, Instant now) const {
@@ -106,6 +108,12 @@ class NodeSet {
   // The largest slab, up to `pages`, of which as many copies may be granted as of any. Zero if none.
   std::uint32_t largest_slab(std::uint32_t pages, bool spill) const;
   void request_grant(NodeView& node, std::uint32_t pages, std::uint32_t ticket);
+
+  // The most that a page takes on any node.
+  std::uint32_t max_record_bytes() const;
+  // Call it when no node has room. If one is or was being drained, a spill directory on standby comes into
+  // use, for good.
+  void spill_if_drained();
 
   // Each node that cannot take a slab, with the reason.
   std::string describe_problems() const;

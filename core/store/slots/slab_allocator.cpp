@@ -111,6 +111,7 @@ SlabAllocator::Search SlabAllocator::search(Instant now) {
       return Search::kDone;
     }
     if (grow(false)) continue;
+    nodes_.spill_if_drained();
     slabs_.set_spilling(true);
     if (on_nodes.free >= reserve_slots() || !is_low(stock(true))) return Search::kDone;
     if (!grow(true)) return Search::kFailed;
@@ -152,14 +153,15 @@ SlabAllocator::Search SlabAllocator::add_copy(Instant now) {
 
 std::uint32_t SlabAllocator::pages_under_max() const {
   if (options_.remote_max_bytes == 0) return kMaxSlabPages;
+  const std::uint32_t record_bytes = nodes_.max_record_bytes();
   std::uint64_t taken = 0;
   for (const Slab* slab : slabs_.all()) {
-    if (!slab->spilled) taken += options_.slab_bytes(slab->slots.size());
+    if (!slab->spilled) taken += area_bytes(slab->slots.size(), record_bytes);
   }
   const std::uint64_t most_each = std::numeric_limits<std::uint64_t>::max() / process_count_;
   const std::uint64_t for_all = std::min(options_.remote_max_bytes, most_each) * process_count_;
   const std::uint64_t allowed = round_down(for_all / options_.redundancy, kPageBytes);
-  const std::uint64_t pages = (allowed - std::min(allowed, taken)) / options_.record_bytes;
+  const std::uint64_t pages = (allowed - std::min(allowed, taken)) / record_bytes;
   return round_down(std::min<std::uint64_t>(pages, kMaxSlabPages), SlotMap::kGroupSlots);
 }
 

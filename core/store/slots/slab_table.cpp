@@ -33,6 +33,17 @@ void SlabTable::drop_copy(Slab& slab, NodeId node) {
   CHECK(copy != slab.copies.end());
   nodes_[node].retired.push_back(copy->area);
   slab.copies.erase(copy);
+  note_if_spilled(slab);
+}
+
+// A drain can leave a slab of the nodes with a copy on the disk, and then with no other.
+void SlabTable::note_if_spilled(Slab& slab) {
+  if (slab.spilled || slab.copies.size() != 1) return;
+  if (!slab.copies.front().complete || !nodes_[slab.copies.front().node].is_spill()) return;
+  slab.spilled = true;
+  used_on_nodes_ -= slab.slots.used();
+  used_in_spill_ += slab.slots.used();
+  publish();
 }
 
 bool SlabTable::takes_writes(const Slab& slab) const {
@@ -113,6 +124,7 @@ void SlabTable::on_emptied(const NodeEvent& event) {
       continue;
     node.lost_slabs |= slab->slots.used() > 0;
     slab->loss = node.account();
+    note_if_spilled(*slab);
   }
 }
 

@@ -34,7 +34,7 @@ struct SlabCopy {
 struct Slab {
   std::uint32_t id = 0;
   SlotMap slots;
-  bool spilled = false;
+  bool spilled = false;   // Its one copy is in the spill directory.
   bool formed = false;    // It has all the copies that it starts with.
   bool granting = false;  // A grant for it is unanswered, so it may not be removed.
   bool moving = false;    // A copy of it is being made. Likewise.
@@ -81,6 +81,7 @@ class SlabTable {
  private:
   bool is_open(const Slab& slab) const { return (spilling_ || !slab.spilled) && takes_writes(slab); }
   Slab* best_slab() const;
+  void note_if_spilled(Slab& slab);
   void publish();
 
   NodeSet& nodes_;

@@ -99,7 +99,7 @@ void Replicator::begin(Instant now) {
   for (const auto& [good, slab] : needy) {
     for (const SlabCopy& copy : slab->copies) nodes_.wake(nodes_[copy.node], now);
     if (source_for(*slab) == nullptr || slab->spilled) continue;
-    const NodeChoice choice = nodes_.choose(slab->slots.size(), slab->holders(), false, now);
+    const NodeChoice choice = choose_target(*slab, now);
     if (choice.wait) return;
     if (choice.node != nullptr) {
       move_ = {.slab = slab->id, .target = choice.node->id};
@@ -109,13 +109,29 @@ void Replicator::begin(Instant now) {
       return;
     }
     lacks_nodes_ = true;
-    short_of_copies |= slab->copies.size() < options_.redundancy;
+    short_of_copies |= !slab->spilled && slab->copies.size() < options_.redundancy;
   }
   if (short_of_copies && !std::exchange(warned_, true)) {
     const std::string problems = nodes_.describe_problems();
     log_line("some far pages have fewer than the %u copies of FARHEAP_REDUNDANCY (%s). Add nodes or capacity",
              options_.redundancy, problems.empty() ? "there are too few nodes" : problems.c_str());
   }
+}
+
+// A node that drains must be able to end. So if no other has room the disk takes its copy, and stands in for
+// any more of the slab's copies that drain later.
+NodeChoice Replicator::choose_target(Slab& slab, Instant now) {
+  const NodeChoice choice = nodes_.choose(slab.slots.size(), slab.holders(), false, now);
+  const auto draining = std::ranges::find(slab.copies, Standing::kDraining,
+                                          [&](const SlabCopy& copy) { return nodes_[copy.node].standing; });
+  if (choice.node != nullptr || choice.wait || draining == slab.copies.end()) return choice;
+  if (std::ranges::any_of(
+          slab.copies, [&](const SlabCopy& copy) { return copy.complete && nodes_[copy.node].is_spill(); })) {
+    slabs_.drop_copy(slab, draining->node);
+    return {};
+  }
+  nodes_.spill_if_drained();
+  return nodes_.choose(slab.slots.size(), slab.holders(), true, now);
 }
 
 // Starts the copying once the target is granted and earlier writes are over, or ends the move.

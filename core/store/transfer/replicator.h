@@ -1,6 +1,6 @@
 // Keeps each slab on as many good nodes as were asked for: it copies a slab whose node is lost, out or
-// draining to another, and then lets the old copy go. One slab and one small piece move at a time, in the
-// bulk lane, so faults come first. Only the store's thread calls it.
+// draining to another, or from a draining one to the disk, and then lets the old copy go. One slab and one
+// small piece move at a time, in the bulk lane, so faults come first. Only the store's thread calls it.
 #pragma once
 
 #include <array>
@@ -57,6 +57,7 @@ class Replicator final : public PieceOwner {
   void drop_surplus(Slab& slab, Instant now);
   Instant survey(Instant now);
   void begin(Instant now);
+  NodeChoice choose_target(Slab& slab, Instant now);
   void review_move(Instant now);
   bool next_chunk(const Slab& slab);
   void end_phase(const Slab& slab);

@@ -11,6 +11,10 @@ constexpr int kFiller = 0xa5;
 
 }  // namespace
 
+void PageCipher::open_or_fill(const std::byte* record, std::byte* page) const {
+  if (!open(record, page)) std::memset(page, kFiller, kPageBytes);
+}
+
 StagedChannel::StagedChannel(std::unique_ptr<Channel> inner, PageCipher* cipher, std::uint32_t records)
     : cipher_(cipher),
       record_bytes_(cipher != nullptr ? cipher->record_bytes() : kPageBytes),
@@ -109,8 +113,8 @@ void StagedChannel::unstage(std::uint32_t first, bool deliver) {
     if (!deliver) continue;
     if (cipher_ == nullptr) {
       std::memcpy(frame, record(cell), kPageBytes);
-    } else if (!cipher_->open(record(cell), frame)) {
-      std::memset(frame, kFiller, kPageBytes);
+    } else {
+      cipher_->open_or_fill(record(cell), frame);
     }
   }
 }

@@ -19,10 +19,13 @@ class PageCipher {
   virtual void seal(const std::byte* page, std::byte* record) = 0;
   // False if `seal` did not make this record.
   virtual bool open(const std::byte* record, std::byte* page) const = 0;
+
+  // A record that does not open gives a page of filler, which then fails the store's check like any other
+  // corrupt page.
+  void open_or_fill(const std::byte* record, std::byte* page) const;
 };
 
-// It takes reads and writes of whole pages, at offsets that count in pages. A record that does not open
-// reads as a page of filler, which then fails the store's check like any other corrupt page.
+// It takes reads and writes of whole pages, at offsets that count in pages.
 class StagedChannel final : public Channel {
  public:
   static constexpr std::uint32_t kMinRecords = 16;
