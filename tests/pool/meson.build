@@ -9,7 +9,7 @@ live_pool_lib = static_library('live-pool', 'live_pool.cpp', cpp_args: '-O0', de
 pool_tenant = executable('tenant', 'tenant.c')
 pool_test = executable(
   'pool_test', 'operator_test.cpp', 'paging_test.cpp',
-  cpp_args: '-O0', link_with: live_pool_lib, dependencies: [criterion_dep, support_dep],
+  cpp_args: '-O0', link_with: live_pool_lib, dependencies: [criterion_dep, support_dep, transport_dep],
 )
 test('pool-operating', pool_test, args: ['--filter', 'operating/*'], depends: farheap_command, suite: 'process', timeout: 400)
 

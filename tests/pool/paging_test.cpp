@@ -4,6 +4,8 @@
 
 #include "tests/pool/expectations.h"
 #include "tests/pool/live_pool.h"
+#include "transport/client/session/session.h"
+#include "transport/os/clock.h"
 
 namespace farheap::testing {
 namespace {
@@ -24,6 +26,14 @@ class Tenant : public Process {
     cr_assert(outcome.status == 0 && contains(outcome.out, "right"), "%s", outcome.describe().c_str());
   }
 };
+
+// A client that borrows a slab and then heeds no notice.
+std::unique_ptr<Session> deaf_client(const NodeProcess& node, std::uint64_t bytes) {
+  std::unique_ptr<Session> session =
+      std::move(*Session::connect(*parse_node_url(node.url()), {.name = "deaf"}, deadline_in(kPatience)));
+  cr_assert(session->grant_slab(bytes, deadline_in(kPatience)).ok());
+  return session;
+}
 
 std::uint64_t used_bytes(const NodeProcess& node) { return node.stat().count("used_bytes"); }
 
@@ -72,31 +82,36 @@ Test(draining, sigterm_moves_the_pages_before_the_node_ends) {
   tenant.finish();
 }
 
-Test(draining, a_lack_of_room_is_reported_and_a_new_node_mends_it) {
+Test(draining, pages_for_which_the_pool_has_no_room_go_to_disk) {
   LivePool pool{{.capacity = "48M"}};
   Tenant tenant{pool[0], "idle", "128"};
-  const std::size_t subject = fullest(pool);
-  assert_refused(pool.run({"drain", pool[subject].url()}, 0), "has no room");
-  cr_assert(eventually([&] { return pool.field(subject, "state", 0) == "active"; }));
-
-  pool[subject].process().signal(SIGTERM);
-  cr_assert(eventually([&] { return contains(pool[subject].process().err(), "still serving"); }));
-  pool.join(subject);
-  succeeded(pool[subject].process().wait());
+  const std::size_t leaver = fullest(pool);
+  pool[leaver].process().signal(SIGTERM);
+  succeeded(pool[leaver].process().wait());
   tenant.finish();
+}
+
+Test(draining, a_lack_of_room_is_reported_and_waited_out) {
+  LivePool pool{{.capacity = "48M"}};
+  const std::array clients{deaf_client(pool[0], 40 * kMiB), deaf_client(pool[1], 40 * kMiB),
+                           deaf_client(pool[2], 40 * kMiB)};
+  assert_refused(pool.run({"drain", pool[1].url()}, 0), "has no room");
+  cr_assert(eventually([&] { return pool.field(1, "state", 0) == "active"; }));
+
+  pool[1].process().signal(SIGTERM);
+  cr_assert(eventually([&] { return contains(pool[1].process().err(), "still serving"); }));
+  pool.join(1);
+  cr_assert(clients[1]->goodbye(deadline_in(kPatience)).ok());
+  succeeded(pool[1].process().wait());
 }
 
 Test(draining, a_client_that_does_not_answer_is_named) {
   LivePool pool;
-  Tenant tenant{pool[0], "idle"};
-  const std::size_t subject = fullest(pool);
-  ::kill(-tenant.pid(), SIGSTOP);
-  const Outcome refusal = pool.run({"drain", pool[subject].url(), "--timeout", "500ms"}, 0);
+  const std::unique_ptr<Session> client = deaf_client(pool[1], kMiB);
+  const Outcome refusal = pool.run({"drain", pool[1].url(), "--timeout", "500ms"}, 0);
   assert_refused(refusal, "do not answer");
-  assert_refused(refusal, "tenant");
+  assert_refused(refusal, "deaf");
   cr_assert(contains(refusal.out, "held by 1 client"), "%s", refusal.describe().c_str());
-  ::kill(-tenant.pid(), SIGCONT);
-  tenant.finish();
 }
 
 Test(draining, paging_goes_on_without_a_majority) {
