@@ -1,4 +1,8 @@
 core_sources += files(
-  'transfer/read_repair.cpp', 'transfer/transfer_scheduler.cpp', 'nodes/node_link.cpp', 'nodes/node_set.cpp', 'transfer/replicator.cpp', 'slots/slab_table.cpp', 'slots/slot_map.cpp',
-  'transfer/staged_channel.cpp', 'store.cpp', 'slots/slab_allocator.cpp',
+  'nodes/node_link.cpp', 'nodes/node_set.cpp',
+  'slots/compaction_policy.cpp', 'slots/packing.cpp', 'slots/slab_allocator.cpp', 'slots/slab_table.cpp',
+  'slots/slot_map.cpp',
+  'transfer/read_repair.cpp', 'transfer/replicator.cpp', 'transfer/staged_channel.cpp',
+  'transfer/transfer_scheduler.cpp',
+  'store.cpp',
 )

@@ -11,7 +11,8 @@
 
 namespace farheap {
 
-// A slab id and a place in that slab. Consecutive numbers in a slab are adjacent on the node.
+// A slab id and a place in that slab. Consecutive numbers in a slab are adjacent on the node. A page keeps
+// its slot when the store moves it.
 enum class Slot : std::uint32_t { kNone = 0 };
 
 struct PageIo {

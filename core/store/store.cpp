@@ -62,7 +62,8 @@ std::size_t Store::allocate(std::span<Slot> slots) {
 }
 
 void Store::release(Slot slot) {
-  if (slabs_.release(slot)) review_due_ = now_;
+  const bool emptied = slabs_.release(slot);
+  review_due_ = std::min(review_due_, emptied ? now_ : now_ + CompactionPolicy::kDelay);
 }
 
 void Store::set_process_count(std::size_t count) {
@@ -195,7 +196,7 @@ void Store::absorb(NodeEvent& event) {
     case Kind::kGranted: slabs_.on_granted(event); break;
     case Kind::kRefused:
       slabs_[event.ticket].granting = false;
-      nodes_.on_refused(event, slabs_[event.ticket].slots.size(), now_);
+      nodes_.on_refused(event, slabs_[event.ticket].slots.capacity(), now_);
       break;
   }
   if (event.free_bytes) nodes_[event.node].free_bytes = event.free_bytes;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/store/slots/packing.h"
+
 namespace farheap::sim {
 namespace {
 
@@ -114,6 +116,7 @@ void Cluster::connect(ModelNode& node, NodeEvent& event) {
 }
 
 void Cluster::grant(ModelNode& node, std::uint64_t bytes, NodeEvent& event) {
+  require(bytes >= Packing::kMinPages * kPageBytes && bytes % kPageBytes == 0, "no node grants such a slab");
   event.kind = Event::kRefused;
   event.text = "it is full";
   event.error = node.session_broken || !node.has_session ? Error::kDisconnected : Error::kNoRoom;

@@ -116,6 +116,21 @@ void the_only_node_drains_to_a_disk(const testing::TemporaryDirectory& /*directo
   read_both_ways(client, pages);
 }
 
+void scattered_frees_give_memory_back(const testing::TemporaryDirectory& directory) {
+  const RunningNode first("tcp://127.0.0.1:0", kGiB);
+  const RunningNode second("shm://" + directory / "node", kGiB);
+  Client client({.remote = {first->urls().front(), second->urls().front()},
+                 .redundancy = 2,
+                 .encrypt = Encryption::kOn});
+  std::vector<StoredPage> kept;
+  for (const StoredPage& page : client.write(4 * kPages)) {
+    if (page.value % 50 == 0) kept.push_back(page);
+    if (page.value % 50 != 0) client.store().release(page.slot);
+  }
+  client.run_until([&] { return first->stats().used_bytes + second->stats().used_bytes < 2 * 8 * kMiB; });
+  read_both_ways(client, kept);
+}
+
 void two_names_for_one_node_hold_one_copy(const testing::TemporaryDirectory& /*directory*/) {
   const RunningNode node("tcp://127.0.0.1:0", kGiB);
   NodeUrl alias = node->urls().front();
@@ -149,6 +164,7 @@ int main() {
       std::pair("a full node spills", &a_full_node_spills),
       std::pair("with no node pages go to a disk", &with_no_node_pages_go_to_a_disk),
       std::pair("the only node drains to a disk", &the_only_node_drains_to_a_disk),
+      std::pair("scattered frees give memory back", &scattered_frees_give_memory_back),
       std::pair("two names for one node hold one copy", &two_names_for_one_node_hold_one_copy),
       std::pair("a node takes its memory back from a client that left",
                 &a_node_takes_its_memory_back_from_a_client_that_left),

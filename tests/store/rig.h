@@ -2,9 +2,11 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 
 #include "core/store/store.h"
 #include "tests/sim/cluster.h"
+#include "tests/sim/fault_injector.h"
 #include "tests/store/store_driver.h"
 
 namespace farheap::sim {
@@ -14,6 +16,14 @@ class Rig final : public StoreDriver {
   explicit Rig(const std::vector<ModelNode>& nodes, const StoreOptions& options = {})
       : store_(options, cluster, counters) {
     for (const ModelNode& node : nodes) cluster.add(node);
+    store_.poll(now(), {});
+  }
+
+  // With the nodes and options that the seed gives.
+  Rig(Scenario scenario, std::uint64_t seed)
+      : cluster(seed, seed % 3 == 0),
+        injector(std::in_place, scenario, seed, cluster),
+        store_(injector->store_options(), cluster, counters) {
     store_.poll(now(), {});
   }
 
@@ -37,11 +47,12 @@ class Rig final : public StoreDriver {
 
   const std::vector<std::string>& messages = capture_messages();
   Cluster cluster{1, false};
+  std::optional<FaultInjector> injector;
   RemoteCounters counters;
 
  private:
   void wait() override {
-    if (cluster.has_news() || !store_.arm()) return cluster.advance_to(now());
+    if (!store_.arm() || cluster.has_news()) return cluster.advance_to(now());
     const Instant tick = now() + std::chrono::milliseconds{100};
     cluster.advance_to(std::min({cluster.next_activity(), store_.next_deadline(), tick}));
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "core/store/slots/packing.h"
 #include "transport/os/clock.h"
 
 namespace farheap {
@@ -15,6 +16,8 @@ constexpr Duration kResumePatience = milliseconds{250};
 constexpr Duration kRequestPatience = milliseconds{1000};
 constexpr Duration kConnectPatience = milliseconds{3000};
 constexpr Duration kMaxPatience = milliseconds{10000};
+
+static_assert(Packing::kMinPages * kPageBytes >= kMinSlabBytes);
 
 // Staging for all nodes together takes half of the 8 MiB that an ordinary user may lock.
 constexpr std::size_t kStagedPages = 4 * kMiB / kPageBytes;

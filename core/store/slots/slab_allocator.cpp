@@ -14,6 +14,10 @@ constexpr std::uint64_t kMaxReserveSlots = 64 * kMiB / kPageBytes;
 constexpr std::uint64_t kReviewsPerReserve = 4;
 // If a thread needs a page from the node that is missing, the message for that is to be the only one.
 constexpr Duration kWarningDelay = std::chrono::milliseconds{1000};
+constexpr std::size_t kMaxPackedSlabs = 64;
+constexpr std::uint32_t kSlotsPerUsedToWiden = 4;
+constexpr Duration kWideningInterval = std::chrono::microseconds{200};
+constexpr Duration kWideningPatience = std::chrono::milliseconds{50};
 
 constexpr const char* kFix = "Add nodes or capacity, or name a directory with room in FARHEAP_SPILL";
 
@@ -56,7 +60,7 @@ SlabAllocator::Stock SlabAllocator::stock(bool spilled) const {
   Stock stock;
   for (const Slab* slab : slabs_.all()) {
     if (slab->spilled != spilled || !slabs_.takes_writes(*slab)) continue;
-    stock.held += slab->slots.size();
+    stock.held += slab->slots.capacity();
     stock.free += slab->slots.free();
     stock.in_groups += slab->slots.free_in_groups();
   }
@@ -76,13 +80,16 @@ Instant SlabAllocator::review(Instant now) {
   next_review_at_allocated_ = allocated_ + reserve_slots() / kReviewsPerReserve;
   slabs_.reconsider();
   const Search result = search(now);
+  if (result != Search::kUnderWay) widening_ = 0;
   if (result == Search::kDone) return_empty_slabs();
   searching_ = result == Search::kUnderWay;
   const bool was_scarce = scarce_;
   if (!searching_) scarce_ = result == Search::kFailed;
   // The pager gets one step in which to give up the copies of resident pages.
   const Instant due = scarce_ && !was_scarce ? now : judge_shortage(result, now);
-  return std::min(due, warn(now));
+  // The replicator takes a slab up only in a review, and may be busy with another.
+  const Instant widening_due = widening_ != 0 ? now + kWideningInterval : kNever;
+  return std::min({due, warn(now), widening_due});
 }
 
 void SlabAllocator::return_empty_slabs() {
@@ -110,17 +117,52 @@ SlabAllocator::Search SlabAllocator::search(Instant now) {
       slabs_.set_spilling(false);
       return Search::kDone;
     }
+    if (widen(false, now)) return Search::kUnderWay;
     if (grow(false)) continue;
     nodes_.spill_if_drained();
     slabs_.set_spilling(true);
     if (on_nodes.free >= reserve_slots() || !is_low(stock(true))) return Search::kDone;
+    if (widen(true, now)) return Search::kUnderWay;
     if (!grow(true)) return Search::kFailed;
   }
 }
 
-bool SlabAllocator::grow(bool spill) {
+// A packed slab lasts as long as its last page, so they would pile up in a job that keeps growing and
+// shrinking. When there are many, one is therefore made whole again in place of a new slab. Returns true
+// while that is worth waiting for.
+bool SlabAllocator::widen(bool spill, Instant now) {
+  if (const Slab* const last = slabs_.find(widening_)) {
+    if (last->spilled != spill) return false;
+    if (last->outdated_copy() != nullptr && now < widening_since_ + kWideningPatience) return true;
+    widening_ = 0;
+    if (last->outdated_copy() != nullptr || last->slots.packing() != nullptr) return false;
+  }
+  const std::uint32_t most = largest_new_slab(spill);
+  std::size_t packed = 0;
+  Slab* best = nullptr;
+  for (Slab* slab : slabs_.all()) {
+    if (slab->spilled != spill || slab->slots.packing() == nullptr) continue;
+    ++packed;
+    const std::uint32_t size = slab->slots.size();
+    if (size > most || slab->slots.used() > size / kSlotsPerUsedToWiden || !slabs_.takes_writes(*slab) ||
+        slab->moving)
+      continue;
+    if (best == nullptr || size > best->slots.size()) best = slab;
+  }
+  if (packed <= kMaxPackedSlabs || best == nullptr) return false;
+  best->slots.set_packing(nullptr);
+  widening_ = best->id;
+  widening_since_ = now;
+  return true;
+}
+
+std::uint32_t SlabAllocator::largest_new_slab(bool spill) const {
   const std::uint32_t wanted = spill ? next_slab_pages() : std::min(next_slab_pages(), pages_under_max());
-  const std::uint32_t pages = nodes_.largest_slab(wanted, spill);
+  return nodes_.largest_slab(wanted, spill);
+}
+
+bool SlabAllocator::grow(bool spill) {
+  const std::uint32_t pages = largest_new_slab(spill);
   forming_ = pages > 0 ? slabs_.add(pages, spill) : nullptr;
   return forming_ != nullptr;
 }
@@ -130,9 +172,8 @@ SlabAllocator::Search SlabAllocator::add_copy(Instant now) {
   Slab& slab = *forming_;
   if (slab.granting) return Search::kUnderWay;
   const std::uint32_t pages = slab.slots.size();
-  for (const NodeId holder : slab.holders()) {
-    const NodeView& node = nodes_[holder];
-    if (!node.takes_writes()) slabs_.drop_copy(slab, holder);
+  for (std::size_t index = slab.copies.size(); index-- > 0;) {
+    if (!nodes_[slab.copies[index].node].takes_writes()) slabs_.drop_copy(slab, slab.copies[index]);
   }
   if (slab.copies.size() < (slab.spilled ? 1 : options_.redundancy)) {
     const NodeChoice choice = nodes_.choose(pages, slab.holders(), slab.spilled, now);
@@ -156,7 +197,7 @@ std::uint32_t SlabAllocator::pages_under_max() const {
   const std::uint32_t record_bytes = nodes_.max_record_bytes();
   std::uint64_t taken = 0;
   for (const Slab* slab : slabs_.all()) {
-    if (!slab->spilled) taken += area_bytes(slab->slots.size(), record_bytes);
+    if (!slab->spilled) taken += area_bytes(slab->held_pages(), record_bytes);
   }
   const std::uint64_t most_each = std::numeric_limits<std::uint64_t>::max() / process_count_;
   const std::uint64_t for_all = std::min(options_.remote_max_bytes, most_each) * process_count_;
@@ -177,8 +218,11 @@ Instant SlabAllocator::judge_shortage(Search search, Instant now) {
     const bool away = node.was_reached && (node.reach == Reach::kConnecting || node.reach == Reach::kDown);
     return away && node.standing == Standing::kActive && now - node.down_since < options_.timeout;
   });
+  // The free slots of a slab that is being repacked come back when that is over.
+  const bool repacking = std::ranges::any_of(
+      slabs_.all(), [](const Slab* slab) { return slab->moving && slab->outdated_copy() != nullptr; });
   const Instant deadline = short_since_ + options_.timeout;
-  if (!starved_ && ((search == Search::kFailed && !in_outage) || now >= deadline)) starve(now);
+  if (!starved_ && ((search == Search::kFailed && !in_outage && !repacking) || now >= deadline)) starve(now);
   return std::min(starved_ ? kNever : deadline, now + NodeSet::kRefusalTime);
 }
 

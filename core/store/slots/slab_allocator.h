@@ -44,6 +44,8 @@ class SlabAllocator {
   bool is_low(const Stock& stock) const;
   void return_empty_slabs();
   Search search(Instant now);
+  bool widen(bool spill, Instant now);
+  std::uint32_t largest_new_slab(bool spill) const;
   bool grow(bool spill);
   Search add_copy(Instant now);
   std::uint32_t pages_under_max() const;
@@ -56,6 +58,8 @@ class SlabAllocator {
   SlabTable& slabs_;
 
   Slab* forming_ = nullptr;
+  std::uint32_t widening_ = 0;  // A slab's id, or zero.
+  Instant widening_since_;
   std::size_t process_count_ = 1;
   std::uint64_t allocated_ = 0;  // Ever.
   std::uint64_t next_review_at_allocated_ = 0;

@@ -11,6 +11,28 @@ std::vector<NodeId> Slab::holders() const {
   return nodes;
 }
 
+std::uint32_t Slab::held_pages() const {
+  std::uint32_t pages = slots.capacity();
+  for (const SlabCopy& copy : copies)
+    pages = std::max(pages, copy.packing != nullptr ? copy.packing->pages() : slots.size());
+  return pages;
+}
+
+const SlabCopy* Slab::outdated_copy() const {
+  const auto copy = std::ranges::find_if(
+      copies, [&](const SlabCopy& at) { return at.complete && at.packing != slots.packing(); });
+  return copy == copies.end() ? nullptr : &*copy;
+}
+
+void Slab::call_off_repacking() {
+  const SlabCopy* const outdated = outdated_copy();
+  if (outdated == nullptr) return;
+  const auto is_alike = [&](const SlabCopy& copy) {
+    return !copy.complete || copy.packing == outdated->packing;
+  };
+  if (std::ranges::all_of(copies, is_alike)) slots.set_packing(outdated->packing);
+}
+
 Slab* SlabTable::add(std::uint32_t pages, bool spilled) {
   const std::size_t index = std::ranges::find(by_id_, nullptr, &std::unique_ptr<Slab>::get) - by_id_.begin();
   if (index == kMaxSlabs) return nullptr;
@@ -28,11 +50,9 @@ void SlabTable::remove(Slab& slab) {
   by_id_[slab.id - 1].reset();
 }
 
-void SlabTable::drop_copy(Slab& slab, NodeId node) {
-  const auto copy = std::ranges::find(slab.copies, node, &SlabCopy::node);
-  CHECK(copy != slab.copies.end());
-  nodes_[node].retired.push_back(copy->area);
-  slab.copies.erase(copy);
+void SlabTable::drop_copy(Slab& slab, const SlabCopy& copy) {
+  nodes_[copy.node].retired.push_back(copy.area);
+  slab.copies.erase(slab.copies.begin() + (&copy - slab.copies.data()));
   note_if_spilled(slab);
 }
 
@@ -48,7 +68,7 @@ void SlabTable::note_if_spilled(Slab& slab) {
 
 bool SlabTable::takes_writes(const Slab& slab) const {
   return slab.formed && !slab.copies.empty() && std::ranges::all_of(slab.copies, [&](const SlabCopy& copy) {
-           return copy.complete && nodes_[copy.node].takes_writes();
+           return copy.complete && copy.packing == slab.slots.packing() && nodes_[copy.node].takes_writes();
          });
 }
 
@@ -56,7 +76,7 @@ bool SlabTable::takes_writes(const Slab& slab) const {
 // they are largest.
 Slab* SlabTable::best_slab() const {
   const auto rank = [](const Slab& slab) {
-    const double free_share = static_cast<double>(slab.slots.free()) / slab.slots.size();
+    const double free_share = static_cast<double>(slab.slots.free()) / slab.slots.capacity();
     const bool holes_only = !slab.slots.has_long_run();
     return std::tuple(slab.spilled, holes_only, holes_only ? -free_share : free_share);
   };
@@ -113,7 +133,8 @@ void SlabTable::publish() {
 void SlabTable::on_granted(const NodeEvent& event) {
   Slab& slab = (*this)[event.ticket];
   slab.granting = false;
-  slab.copies.push_back({.node = event.node, .area = event.area, .complete = !slab.formed});
+  slab.copies.push_back(
+      {.node = event.node, .area = event.area, .packing = slab.slots.packing(), .complete = !slab.formed});
   nodes_[event.node].held_bytes += event.area.bytes;
 }
 

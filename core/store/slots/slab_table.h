@@ -4,6 +4,9 @@
 // Every complete copy of a slab has every page that was written to it. A slab therefore takes writes
 // only while all its copies can: that is also what keeps a slot from being reused while a write that was
 // cut off could still land on it.
+//
+// A slab is repacked by giving its slots a new packing. The replicator then replaces each copy with one of
+// that shape, and until it has, the slab takes no writes.
 #pragma once
 
 #include <memory>
@@ -28,7 +31,13 @@ constexpr std::uint32_t place_of(Slot slot) { return static_cast<std::uint32_t>(
 struct SlabCopy {
   NodeId node{};
   RemoteArea area;
+  SharedPacking packing;
   bool complete = false;
+
+  // Where in the area the slot at this place of the slab is.
+  std::uint32_t page_of(std::uint32_t place) const {
+    return packing != nullptr ? packing->rank_of(place) : place;
+  }
 };
 
 struct Slab {
@@ -42,6 +51,12 @@ struct Slab {
   std::string loss;  // What became of its last copy, if it has none.
 
   std::vector<NodeId> holders() const;
+  // What its largest copy has room for, or will have.
+  std::uint32_t held_pages() const;
+  // A copy that is yet to be replaced by one with the slots' packing, or null.
+  const SlabCopy* outdated_copy() const;
+  // Goes back to the packing that the copies have, unless some have been replaced already.
+  void call_off_repacking();
 };
 
 class SlabTable {
@@ -51,12 +66,13 @@ class SlabTable {
   // Null when there are kMaxSlabs.
   Slab* add(std::uint32_t pages, bool spilled);
   void remove(Slab& slab);
-  void drop_copy(Slab& slab, NodeId node);
+  void drop_copy(Slab& slab, const SlabCopy& copy);
 
   Slab& operator[](std::uint32_t id) const {
     CHECK(id - 1 < by_id_.size() && by_id_[id - 1] != nullptr);
     return *by_id_[id - 1];
   }
+  Slab* find(std::uint32_t id) const { return id - 1 < by_id_.size() ? by_id_[id - 1].get() : nullptr; }
   // Oldest first. Adding or removing a slab invalidates it.
   const std::vector<Slab*>& all() const { return slabs_; }
 

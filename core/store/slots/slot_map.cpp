@@ -24,7 +24,7 @@ SlotMap::Run SlotMap::take(std::uint32_t wanted) {
   while (run.count < wanted && is_free(cursor_)) {
     const std::uint32_t group = cursor_ / kGroupSlots;
     const std::uint32_t place = cursor_ % kGroupSlots;
-    const std::uint64_t taken = used_[group];
+    const std::uint64_t taken = taken_in(group);
     const auto gap = static_cast<std::uint32_t>(std::countr_zero(taken >> place));
     const std::uint32_t count = std::min({gap, kGroupSlots - place, wanted - run.count});
     if (taken == 0) --free_groups_;
@@ -39,10 +39,10 @@ SlotMap::Run SlotMap::take(std::uint32_t wanted) {
 void SlotMap::seek() {
   in_long_run_ = free_groups_ > 0;
   std::uint32_t group = cursor_ / kGroupSlots % groups();
-  while (in_long_run_ ? used_[group] != 0 : used_[group] == kWholeGroup) {
+  while (in_long_run_ ? taken_in(group) != 0 : taken_in(group) == kWholeGroup) {
     if (++group == groups()) group = 0;
   }
-  cursor_ = group * kGroupSlots + std::countr_one(used_[group]);
+  cursor_ = group * kGroupSlots + std::countr_one(taken_in(group));
 }
 
 void SlotMap::retain(std::uint32_t slot) {
@@ -58,11 +58,20 @@ bool SlotMap::release(std::uint32_t slot) {
     --extra_references_[slot];
     return false;
   }
-  std::uint64_t& group = used_[slot / kGroupSlots];
-  group &= ~bit_of(slot);
+  const std::uint32_t group = slot / kGroupSlots;
+  used_[group] &= ~bit_of(slot);
   --used_count_;
-  if (group == 0) ++free_groups_;
+  if (taken_in(group) == 0) ++free_groups_;
   return true;
+}
+
+void SlotMap::set_packing(SharedPacking packing) {
+  packing_ = std::move(packing);
+  free_groups_ = 0;
+  for (std::uint32_t group = 0; group < groups(); ++group) {
+    CHECK((used_[group] & absent_in(group)) == 0);
+    if (taken_in(group) == 0) ++free_groups_;
+  }
 }
 
 }  // namespace farheap

@@ -13,8 +13,10 @@ constexpr Duration kPollInterval = std::chrono::milliseconds{2};
 constexpr Duration kRestAfterFailure = std::chrono::milliseconds{100};
 constexpr unsigned kMaxMismatches = 8;
 
-const SlabCopy* copy_on(const Slab& slab, NodeId node) {
-  const auto copy = std::ranges::find(slab.copies, node, &SlabCopy::node);
+// A move's source is complete, and its target is not.
+const SlabCopy* copy_on(const Slab& slab, NodeId node, bool complete) {
+  const auto copy = std::ranges::find_if(
+      slab.copies, [&](const SlabCopy& at) { return at.node == node && at.complete == complete; });
   return copy == slab.copies.end() ? nullptr : &*copy;
 }
 
@@ -43,7 +45,8 @@ const SlabCopy* Replicator::source_for(const Slab& slab) const {
 Instant Replicator::review(Instant now) {
   if (move_.slab != 0) review_move(now);
   Instant due = survey(now);
-  if (move_.slab == 0 && now >= rest_until_) begin(now);
+  if (move_.slab == 0 && now >= rest_until_) begin_rebuild(now);
+  if (move_.slab == 0 && now >= rest_until_) due = std::min(due, begin_repacking(now));
   if (move_.slab == 0 && !piece_in_flight_) buffer_ = std::vector<std::byte>();
 
   if (move_.slab != 0 && !piece_in_flight_ && !slabs_[move_.slab].granting) due = now + kPollInterval;
@@ -83,11 +86,11 @@ void Replicator::drop_surplus(Slab& slab, Instant now) {
     const SlabCopy& worst = *std::ranges::max_element(slab.copies, {}, uselessness);
     const bool expired = nodes_[worst.node].out_for(options_.timeout, now) && source_for(slab) != nullptr;
     if (worst.complete && slab.copies.size() <= wanted_copies(slab) && !expired) return;
-    slabs_.drop_copy(slab, worst.node);
+    slabs_.drop_copy(slab, worst);
   }
 }
 
-void Replicator::begin(Instant now) {
+void Replicator::begin_rebuild(Instant now) {
   lacks_nodes_ = false;
   bool short_of_copies = false;
   std::vector<std::pair<unsigned, Slab*>> needy;
@@ -101,13 +104,7 @@ void Replicator::begin(Instant now) {
     if (source_for(*slab) == nullptr || slab->spilled) continue;
     const NodeChoice choice = choose_target(*slab, now);
     if (choice.wait) return;
-    if (choice.node != nullptr) {
-      move_ = {.slab = slab->id, .target = choice.node->id};
-      slab->granting = true;
-      slab->moving = true;
-      nodes_.request_grant(*choice.node, slab->slots.size(), slab->id);
-      return;
-    }
+    if (choice.node != nullptr) return start_move(*slab, {.target = choice.node->id});
     lacks_nodes_ = true;
     short_of_copies |= !slab->spilled && slab->copies.size() < options_.redundancy;
   }
@@ -121,17 +118,50 @@ void Replicator::begin(Instant now) {
 // A node that drains must be able to end. So if no other has room the disk takes its copy, and stands in for
 // any more of the slab's copies that drain later.
 NodeChoice Replicator::choose_target(Slab& slab, Instant now) {
-  const NodeChoice choice = nodes_.choose(slab.slots.size(), slab.holders(), false, now);
+  const NodeChoice choice = nodes_.choose(slab.slots.capacity(), slab.holders(), false, now);
   const auto draining = std::ranges::find(slab.copies, Standing::kDraining,
                                           [&](const SlabCopy& copy) { return nodes_[copy.node].standing; });
   if (choice.node != nullptr || choice.wait || draining == slab.copies.end()) return choice;
   if (std::ranges::any_of(
           slab.copies, [&](const SlabCopy& copy) { return copy.complete && nodes_[copy.node].is_spill(); })) {
-    slabs_.drop_copy(slab, draining->node);
+    slabs_.drop_copy(slab, *draining);
     return {};
   }
   nodes_.spill_if_drained();
-  return nodes_.choose(slab.slots.size(), slab.holders(), true, now);
+  return nodes_.choose(slab.slots.capacity(), slab.holders(), true, now);
+}
+
+// Returns when to call again.
+Instant Replicator::begin_repacking(Instant now) {
+  Instant due = kNever;
+  const auto begin = [&](Slab& slab) {
+    const SlabCopy* const outdated = slab.outdated_copy();
+    if (outdated == nullptr) return false;
+    const NodeView& node = nodes_[outdated->node];
+    if (node.takes_writes() && node.largest_grant_pages >= slab.slots.capacity()) {
+      start_move(slab, {.source = node.id, .target = node.id, .repacks = true});
+      return true;
+    }
+    slab.call_off_repacking();
+    if (slab.outdated_copy() != nullptr && node.up()) due = now + NodeSet::kRefusalTime;
+    return false;
+  };
+  if (std::ranges::any_of(slabs_.all(), [&](Slab* slab) { return begin(*slab); })) return kNever;
+
+  const CompactionPolicy::Choice choice = compaction_.choose(now);
+  if (choice.slab != nullptr) {
+    choice.slab->slots.set_packing(choice.slab->slots.pack());
+    begin(*choice.slab);
+  }
+  return std::min(due, choice.due);
+}
+
+void Replicator::start_move(Slab& slab, const Move& move) {
+  move_ = move;
+  move_.slab = slab.id;
+  slab.granting = true;
+  slab.moving = true;
+  nodes_.request_grant(nodes_[move.target], slab.slots.capacity(), slab.id);
 }
 
 // Starts the copying once the target is granted and earlier writes are over, or ends the move.
@@ -139,18 +169,23 @@ void Replicator::review_move(Instant now) {
   Slab& slab = slabs_[move_.slab];
   if (slab.granting || piece_in_flight_) return;
   const bool finished = move_.group == slab.slots.groups();
-  const SlabCopy* const source = move_.end == 0 ? source_for(slab) : copy_on(slab, move_.source);
-  const bool granted = copy_on(slab, move_.target) != nullptr;
+  const SlabCopy* const source =
+      move_.started || move_.repacks ? copy_on(slab, move_.source, true) : source_for(slab);
+  const bool granted = copy_on(slab, move_.target, false) != nullptr;
   const bool possible = !move_.failed && granted && nodes_[move_.target].takes_writes() &&
                         source != nullptr && nodes_[source->node].up();
-  if (possible && !finished && good_copies(slab, now) < wanted_copies(slab)) {
+  if (possible && !finished && (move_.repacks || good_copies(slab, now) < wanted_copies(slab))) {
     move_.source = source->node;
     const NodeLink& from = nodes_[source->node].link;
     can_advance_ = !from.touches(source->area, Opcode::kWrite) && from.has_room(LaneKind::kBulk) &&
                    nodes_[move_.target].link.has_room(LaneKind::kBulk);
     return;
   }
-  if (possible && finished) std::ranges::find(slab.copies, move_.target, &SlabCopy::node)->complete = true;
+  if (possible && finished) {
+    std::ranges::find(slab.copies, false, &SlabCopy::complete)->complete = true;
+    if (move_.repacks) slabs_.drop_copy(slab, *source);
+  }
+  if (!possible && move_.repacks) slab.call_off_repacking();
   if (!possible && granted) rest_until_ = now + kRestAfterFailure;
   slab.moving = false;
   move_ = {};
@@ -160,25 +195,25 @@ void Replicator::review_move(Instant now) {
 bool Replicator::advance() {
   can_advance_ = false;
   const Slab& slab = slabs_[move_.slab];
-  if (move_.cursor == move_.end && move_.end != 0 && !move_.failed) end_phase(slab);
-  if (move_.failed || (move_.cursor == move_.end && !next_chunk(slab))) return false;
+  if (move_.chunk != 0 && move_.cursor == pages_.size() && !move_.failed) end_phase(slab);
+  if (move_.failed || (move_.chunk == 0 && !next_chunk(slab))) return false;
 
   const bool at_source = move_.phase == Phase::kRead || move_.phase == Phase::kReadSource;
-  const SlabCopy* const copy = copy_on(slab, at_source ? move_.source : move_.target);
+  const SlabCopy* const copy = copy_on(slab, at_source ? move_.source : move_.target, at_source);
   move_.failed = copy == nullptr || !nodes_[copy->node].up();
   if (move_.failed) return false;
+  if (move_.cursor == 0) lay_out_pages(*copy);
   NodeLink& link = nodes_[copy->node].link;
   if (!link.has_room(LaneKind::kBulk)) return false;
 
-  const std::size_t half = move_.phase == Phase::kReadSource ? kChunkPages : 0;
-  const std::span<const PageIo> rest =
-      std::span(pages_).subspan(half + move_.cursor % kChunkPages, move_.end - move_.cursor);
+  const std::uint32_t first = copy->page_of(move_.group * kChunkPages + std::countr_zero(move_.chunk));
+  const std::span<const PageIo> rest = std::span(pages_).subspan(move_.cursor);
   link.enqueue(LaneKind::kBulk, {.owner = this,
                                  .node = copy->node,
                                  .opcode = move_.phase == Phase::kWrite ? Opcode::kWrite : Opcode::kRead,
                                  .ends_batch = true,
                                  .area = copy->area,
-                                 .place = move_.cursor,
+                                 .place = first + move_.cursor,
                                  .pages = rest.first(link.fit(rest))});
   piece_in_flight_ = true;
   return true;
@@ -188,25 +223,33 @@ bool Replicator::advance() {
 bool Replicator::next_chunk(const Slab& slab) {
   while (move_.group < slab.slots.groups() && slab.slots.used_in(move_.group) == 0) ++move_.group;
   if (move_.group == slab.slots.groups()) return false;
-  const std::uint64_t used = slab.slots.used_in(move_.group);
-  move_.first = move_.group * kChunkPages + std::countr_zero(used);
-  move_.end = move_.group * kChunkPages + std::bit_width(used);
-  move_.cursor = move_.first;
+  move_.started = true;
+  move_.chunk = slab.slots.used_in(move_.group);
   move_.phase = Phase::kRead;
-  if (buffer_.empty()) {
-    buffer_.resize(pages_.size() * kPageBytes);
-    for (std::size_t index = 0; index < pages_.size(); ++index)
-      pages_[index].frame = &buffer_[index * kPageBytes];
-  }
+  buffer_.resize(2 * kChunkPages * kPageBytes);
   return true;
 }
 
-// Leaves the cursor at the end if the chunk is done.
+// Takes every page that the copy has from the chunk's first slot to its last, so that they are adjacent
+// there. A slot has the same frame whichever copy it is read from or written to.
+void Replicator::lay_out_pages(const SlabCopy& copy) {
+  const std::uint64_t kept = copy.packing != nullptr ? copy.packing->kept_in(move_.group) : ~std::uint64_t{0};
+  const std::size_t half = move_.phase == Phase::kReadSource ? kChunkPages : 0;
+  const std::size_t end = std::bit_width(move_.chunk);
+  pages_.clear();
+  for (std::size_t index = std::countr_zero(move_.chunk); index < end; ++index) {
+    if ((kept >> index & 1) != 0) pages_.push_back({.frame = &buffer_[(half + index) * kPageBytes]});
+  }
+}
+
 void Replicator::end_phase(const Slab& slab) {
+  move_.cursor = 0;
   if (move_.phase != Phase::kReadSource) {
     move_.phase = static_cast<Phase>(static_cast<std::uint8_t>(move_.phase) + 1);
-    move_.cursor = move_.first;
-  } else if (chunk_matches(slab)) {
+    return;
+  }
+  move_.chunk = 0;
+  if (chunk_matches(slab)) {
     move_.mismatches = 0;
     ++move_.group;
   } else {
@@ -216,8 +259,8 @@ void Replicator::end_phase(const Slab& slab) {
 
 bool Replicator::chunk_matches(const Slab& slab) const {
   for (std::uint64_t used = slab.slots.used_in(move_.group); used != 0; used &= used - 1) {
-    const std::size_t index = std::countr_zero(used);
-    if (std::memcmp(pages_[index].frame, pages_[kChunkPages + index].frame, kPageBytes) != 0) return false;
+    const std::byte* const of_target = &buffer_[std::countr_zero(used) * kPageBytes];
+    if (std::memcmp(of_target, of_target + kChunkPages * kPageBytes, kPageBytes) != 0) return false;
   }
   return true;
 }

@@ -176,7 +176,7 @@ Piece TransferScheduler::piece_for(Task& task, const SlabCopy& copy, std::span<c
           .opcode = task.transfer->kind == Transfer::Kind::kWrite ? Opcode::kWrite : Opcode::kRead,
           .ends_batch = task.cursor + run.size() == task.transfer->pages.size(),
           .area = copy.area,
-          .place = place_of(run.front().slot),
+          .place = copy.page_of(place_of(run.front().slot)),
           .pages = run};
 }
 
@@ -263,7 +263,7 @@ void TransferScheduler::mend_struck_page(Task& task, NodeId good_node) {
   const PageIo& page = task.transfer->pages[task.struck_page];
   for (const SlabCopy& copy : slabs_[slab_id_of(page.slot)].copies) {
     if (copy.node == good_node || !copy.complete || task.strikes_against(copy.node) == 0) continue;
-    repair_.mend(nodes_[copy.node].link, copy.node, copy.area, place_of(page.slot), page.frame);
+    repair_.mend(nodes_[copy.node].link, copy.node, copy.area, copy.page_of(place_of(page.slot)), page.frame);
   }
   task.strike_count = 0;
 }
