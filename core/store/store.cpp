@@ -90,7 +90,10 @@ std::size_t Store::poll(Instant now, std::span<Transfer*> finished) {
   if (had_demands) review_due_ = std::min(review_due_, scheduler_.parked_deadline());
 
   const std::size_t count = scheduler_.take_finished(finished);
-  if (std::ranges::any_of(finished.first(count), &Transfer::failed)) review_due_ = now_;
+  for (const Transfer* transfer : finished.first(count)) {
+    if (transfer->kind == Transfer::Kind::kWrite) allocator_.on_written(transfer->failed, now_);
+    if (transfer->failed) review_due_ = now_;
+  }
   if (count > 0) publish_traffic();
   return count;
 }

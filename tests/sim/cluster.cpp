@@ -119,6 +119,7 @@ void Cluster::grant(ModelNode& node, std::uint64_t bytes, NodeEvent& event) {
   require(bytes >= Packing::kMinPages * kPageBytes && bytes % kPageBytes == 0, "no node grants such a slab");
   event.kind = Event::kRefused;
   event.text = "it is full";
+  event.holds_for_absent = node.holds_for_absent;
   event.error = node.session_broken || !node.has_session ? Error::kDisconnected : Error::kNoRoom;
   if (event.error == Error::kDisconnected || node.standing == Standing::kDraining ||
       node.used_bytes + bytes > node.capacity_bytes) {

@@ -81,9 +81,10 @@ std::size_t ModelChannel::post(std::span<const Instruction> batch) {
     if (lane.size() == node_.limits.max_in_flight) break;
     check(instruction);
     const Instant after = lane.empty() ? now_ : lane.back().done_at;
+    const bool hangs = node_.hangs_on_writes && instruction.opcode == Opcode::kWrite;
     lane.push_back({instruction,
                     {instruction.segments.begin(), instruction.segments.end()},
-                    std::max(after, now_ + up_to(node_.latency, random_))});
+                    hangs ? kNever : std::max(after, now_ + up_to(node_.latency, random_))});
     ++accepted;
   }
   if (accepted == 0) return 0;

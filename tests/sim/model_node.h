@@ -47,6 +47,8 @@ struct ModelNode {
   unsigned reads_to_corrupt = 0;
   unsigned writes_to_corrupt = 0;
   bool fails_writes = false;
+  bool hangs_on_writes = false;  // It still lets sessions resume.
+  bool holds_for_absent = false;
   bool fences = true;  // False plants a bug: a resume lets old writes land.
 
   // Its state, and that of the one session that the store has with it.

@@ -152,6 +152,67 @@ Test(room, a_node_is_filled_to_the_brim_with_one_warning_and_used_again_when_it_
   cr_assert_not(rig.store().is_scarce());
 }
 
+Test(room, a_full_node_is_asked_again_for_a_moment) {
+  for (const bool frees_memory : {false, true}) {
+    Rig rig({ModelNode{.capacity_bytes = 0}});
+    const Instant began = rig.now();
+    Slot slot{};
+    rig.run_until([&] {
+      if (frees_memory && rig.now() - began > milliseconds{200}) rig.cluster[0].capacity_bytes = kGiB;
+      return rig.store().allocate({&slot, 1}) == 1 || rig.store().room() == Room::kNone;
+    });
+    cr_assert_eq(slot != Slot::kNone, frees_memory);
+    cr_assert_eq(rig.messages.empty(), frees_memory);
+    cr_assert(rig.now() - began < milliseconds{400});
+  }
+}
+
+Test(room, a_node_that_stays_full_is_waited_for_only_once) {
+  Rig rig({ModelNode{.capacity_bytes = 4 * kMiB}});
+  std::vector<StoredPage> pages = rig.write(8 * kPagesPerMiB);
+  const Instant began = rig.now();
+  for (int round = 0; round < 10; ++round) {
+    rig.release(pages);
+    pages = rig.write(8 * kPagesPerMiB);
+    cr_assert_eq(pages.size(), 4 * kPagesPerMiB);
+  }
+  cr_assert(rig.now() - began < milliseconds{100});
+}
+
+Test(room, that_a_node_holds_for_an_absent_client_is_waited_for_until_the_timeout) {
+  for (const bool lets_go : {false, true}) {
+    Rig rig({ModelNode{.capacity_bytes = 0, .holds_for_absent = true}}, {.timeout = seconds{20}});
+    const Instant began = rig.now();
+    Slot slot{};
+    rig.run_until([&] {
+      if (lets_go && rig.now() - began > seconds{15}) rig.cluster[0].holds_for_absent = false;
+      if (lets_go && rig.now() - began > milliseconds{15200}) rig.cluster[0].capacity_bytes = kGiB;
+      return rig.store().allocate({&slot, 1}) == 1 || rig.store().room() == Room::kNone;
+    });
+    cr_assert_eq(slot != Slot::kNone, lets_go);
+    const Duration expected = lets_go ? milliseconds{15200} : milliseconds{20000};
+    cr_assert(rig.now() - began >= expected && rig.now() - began < expected + milliseconds{200});
+  }
+}
+
+Test(room, writes_that_hang_on_one_node_after_another_have_a_deadline) {
+  Rig rig(std::vector<ModelNode>(3, {.hangs_on_writes = true}), {.timeout = seconds{4}});
+  const Instant began = rig.now();
+  rig.run_until([&] {
+    PageIo io{rig.frame(0)};
+    if (rig.store().allocate({&io.slot, 1}) == 0) return false;
+    Transfer transfer{.kind = Transfer::Kind::kWrite, .pages = {&io, 1}};
+    rig.carry_out(transfer);
+    rig.store().release(io.slot);
+    return rig.store().room() == Room::kNone;
+  });
+  cr_assert(rig.now() - began < seconds{9});
+  for (std::size_t node = 0; node < 3; ++node) rig.cluster[node].hangs_on_writes = false;
+  rig.pass(seconds{2});
+  cr_assert_eq(rig.messages.size(), 1);
+  cr_assert_eq(rig.write(kPagesPerMiB).size(), kPagesPerMiB);
+}
+
 Test(room, remote_max_counts_every_copy) {
   Rig rig(plain_nodes(3), {.redundancy = 2, .remote_max_bytes = 7 * kMiB});
   cr_assert_eq(rig.write(8 * kPagesPerMiB).size() * kPageBytes, 7 * kMiB / 2);

@@ -131,6 +131,17 @@ void scattered_frees_give_memory_back(const testing::TemporaryDirectory& directo
   read_both_ways(client, kept);
 }
 
+void room_that_a_dead_client_holds_is_waited_for(const testing::TemporaryDirectory& /*directory*/) {
+  const RunningNode node("tcp://127.0.0.1:0", 16 * kMiB);
+  {
+    const auto dead =
+        std::move(*Session::connect(node->urls().front(), {.hold = std::chrono::seconds{2}}, kNever));
+    require(dead->grant_slab(16 * kMiB, kNever).ok(), "the node could not be filled");
+  }
+  Client client({.remote = node->urls()});
+  require(client.write(kPages).size() == kPages, "the client gave up");
+}
+
 void two_names_for_one_node_hold_one_copy(const testing::TemporaryDirectory& /*directory*/) {
   const RunningNode node("tcp://127.0.0.1:0", kGiB);
   NodeUrl alias = node->urls().front();
@@ -165,6 +176,7 @@ int main() {
       std::pair("with no node pages go to a disk", &with_no_node_pages_go_to_a_disk),
       std::pair("the only node drains to a disk", &the_only_node_drains_to_a_disk),
       std::pair("scattered frees give memory back", &scattered_frees_give_memory_back),
+      std::pair("room that a dead client holds is waited for", &room_that_a_dead_client_holds_is_waited_for),
       std::pair("two names for one node hold one copy", &two_names_for_one_node_hold_one_copy),
       std::pair("a node takes its memory back from a client that left",
                 &a_node_takes_its_memory_back_from_a_client_that_left),

@@ -175,6 +175,12 @@ Result<RemoteArea> NodeBackend::grant(std::uint64_t bytes) {
   if (session_ == nullptr || session_->broken()) return Status{Error::kDisconnected, name()};
   Result<RemoteArea> area = session_->grant_slab(bytes, deadline(kRequestPatience));
   if (area.ok()) ++slabs_;
+  holds_for_absent_ = false;
+  if (area.status().error() == Error::kNoRoom && session_->query_stats(deadline(kRequestPatience)).ok()) {
+    // No other client's going would lift a quota.
+    const NodeStats& node = session_->node();
+    holds_for_absent_ = node.held_clients > 0 && node.used_bytes + bytes > node.capacity_bytes;
+  }
   if (area.ok() || !session_->broken()) return area;
   patience_ = std::min(2 * std::max(patience_, kRequestPatience), kMaxPatience);
   return Status{Error::kDisconnected, area.status().message()};
@@ -191,6 +197,7 @@ void NodeBackend::annotate(NodeEvent& event) const {
   if (session_ == nullptr) return;
   const NodeStats& node = session_->node();
   event.record_bytes = cipher_ != nullptr ? cipher_->record_bytes() : kPageBytes;
+  event.holds_for_absent = holds_for_absent_;
   event.host = std::hash<std::string>()(node.host);
   event.free_bytes = node.capacity_bytes - std::min(node.capacity_bytes, node.used_bytes);
 }

@@ -67,6 +67,7 @@ class NodeBackend final : public Backend {
   PageCipher* cipher_ = nullptr;     // For the whole life of the session, if its pages are sealed.
   std::size_t slabs_ = 0;
   int watched_ = -1;
+  bool holds_for_absent_ = false;  // As of the last refusal.
   bool needs_resume_ = false;
   bool told_of_break_ = false;
   Duration patience_{};  // Grows with each call that times out.

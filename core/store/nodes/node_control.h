@@ -58,6 +58,7 @@ struct NodeEvent {
   std::unique_ptr<Channel> channel;         // One that needs no registration.
   std::uint32_t record_bytes = kPageBytes;  // With it: what a page takes there. More when it is sealed.
   RemoteArea area;
+  bool holds_for_absent = false;  // With kNoRoom: the node keeps memory for a client that may be dead.
 };
 
 // Called by the thread that drives the store. Neither call blocks.

@@ -16,6 +16,10 @@ constexpr Duration kMaxBackoff = milliseconds{1000};
 constexpr int kMinAttemptsPerTimeout = 8;
 constexpr int kRestPerAttempt = 20;
 constexpr Duration kRetireInterval = milliseconds{2};
+// A job that was killed a moment ago may still be giving its memory back.
+constexpr Duration kFullPatience = milliseconds{300};
+// After so long without a refusal, the next begins a new spell.
+constexpr Duration kSpellGap = milliseconds{10000};
 constexpr unsigned kMaxFailedWrites = 8;
 // Comparing two unused nodes, and one more for each that is used, gives every slab two fresh choices. That
 // evens a large pool out nearly as well as connecting to all of it.
@@ -81,6 +85,17 @@ void NodeSet::on_refused(const NodeEvent& event, std::uint32_t pages, Instant no
   if (event.error == Error::kDisconnected) return;  // An outage says nothing of room.
   const std::uint32_t smaller = round_down(pages / 2, SlotMap::kGroupSlots);
   node.largest_grant_pages = std::min(node.largest_grant_pages, event.error == Error::kNoRoom ? smaller : 0);
+  // Returning a slab and getting it back does not end a spell, or a job on a full node would keep waiting.
+  // One does begin when the absent client is gone, since its memory takes a moment to come back.
+  const bool is_new = node.full_since == kNever || node.held_bytes > node.held_when_full ||
+                      now - node.refused_at > kSpellGap || (node.holds_for_absent && !event.holds_for_absent);
+  if (event.error != Error::kNoRoom) {
+    node.full_since = kNever;
+  } else if (is_new) {
+    node.full_since = now;
+    node.held_when_full = node.held_bytes;
+  }
+  node.holds_for_absent = event.holds_for_absent;
   node.refused_at = now;
   node.problem = event.text;
 }
@@ -177,12 +192,21 @@ void NodeSet::note_failed_writes(Instant now) {
   }
 }
 
-void NodeSet::forget_old_refusals(Instant now) {
+void NodeSet::forget_old_refusals(Instant now, bool pressing) {
   for (NodeView& node : nodes_) {
-    if (now - node.refused_at < kRefusalTime) continue;
+    const bool ask_soon = pressing && !node.rejects_writes;
+    if (now - node.refused_at < (ask_soon ? kPressingRefusalTime : kRefusalTime)) continue;
     node.rejects_writes = false;
     node.largest_grant_pages = NodeView::kAnySize;
   }
+}
+
+bool NodeSet::may_soon_have_room(Instant now) const {
+  return std::ranges::any_of(nodes_, [&](const NodeView& node) {
+    const bool grants = node.standing == Standing::kActive || node.standing == Standing::kSpill;
+    if (!grants || !node.takes_writes() || node.full_since == kNever) return false;
+    return now - node.full_since < (node.holds_for_absent ? options_.timeout : kFullPatience);
+  });
 }
 
 bool NodeSet::may_grant(const NodeView& node, bool spill) {

@@ -52,6 +52,10 @@ struct NodeView {
   std::uint32_t largest_grant_pages = kAnySize;
   Instant refused_at;
   bool rejects_writes = false;
+  // The present spell of refusals for lack of room: when it began, and the most that was held during it.
+  Instant full_since = kNever;
+  std::uint64_t held_when_full = 0;
+  bool holds_for_absent = false;
 
   // Its name, and what went wrong.
   std::string account() const;
@@ -73,8 +77,9 @@ struct NodeChoice {
 
 class NodeSet {
  public:
-  // How long a refusal is believed.
+  // How long a refusal is believed: in general, and while somebody waits for room.
   static constexpr Duration kRefusalTime = std::chrono::seconds{1};
+  static constexpr Duration kPressingRefusalTime = std::chrono::milliseconds{50};
 
   enum class Need : std::uint8_t { kNone, kSome, kPressing };
 
@@ -101,7 +106,9 @@ class NodeSet {
   // nothing is tried again only if there is `need` of room.
   Instant review(Instant now, Need need);
   void note_failed_writes(Instant now);
-  void forget_old_refusals(Instant now);
+  void forget_old_refusals(Instant now, bool pressing);
+  // True if a node that is full may be about to get memory back from a job that has ended.
+  bool may_soon_have_room(Instant now) const;
 
   // The node for one more copy of `pages`, beside those on `holders`. With `spill`, the spill directory.
   NodeChoice choose(std::uint32_t pages, std::span<const NodeId> holders, bool spill, Instant now);

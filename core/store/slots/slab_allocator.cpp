@@ -39,6 +39,18 @@ bool SlabAllocator::on_short(std::size_t wanted, Instant now) {
   return true;
 }
 
+void SlabAllocator::on_written(bool failed, Instant now) {
+  if (!failed) {
+    failing_since_ = kNever;
+    writes_overdue_ = false;
+    return;
+  }
+  if (failing_since_ == kNever || now - failed_at_ > options_.timeout) failing_since_ = now;
+  failed_at_ = now;
+  writes_overdue_ = now - failing_since_ >= options_.timeout;
+  if (writes_overdue_) report_lack(now);
+}
+
 NodeSet::Need SlabAllocator::need() const {
   if (short_since_ != kNever) return NodeSet::Need::kPressing;
   return searching_ ? NodeSet::Need::kSome : NodeSet::Need::kNone;
@@ -74,7 +86,8 @@ bool SlabAllocator::is_low(const Stock& stock) const {
 
 Instant SlabAllocator::review(Instant now) {
   // Believing refusals until a search is over is what makes it end.
-  if (!searching_) nodes_.forget_old_refusals(now);
+  if (!searching_) nodes_.forget_old_refusals(now, short_since_ != kNever && !starved_);
+  if (now - failed_at_ >= NodeSet::kRefusalTime) writes_overdue_ = false;
   return_empty_slabs();
   if (!started_) return warn(now);
   next_review_at_allocated_ = allocated_ + reserve_slots() / kReviewsPerReserve;
@@ -89,7 +102,8 @@ Instant SlabAllocator::review(Instant now) {
   const Instant due = scarce_ && !was_scarce ? now : judge_shortage(result, now);
   // The replicator takes a slab up only in a review, and may be busy with another.
   const Instant widening_due = widening_ != 0 ? now + kWideningInterval : kNever;
-  return std::min({due, warn(now), widening_due});
+  const Instant overdue_ends = writes_overdue_ ? failed_at_ + NodeSet::kRefusalTime : kNever;
+  return std::min({due, warn(now), widening_due, overdue_ends});
 }
 
 void SlabAllocator::return_empty_slabs() {
@@ -206,8 +220,8 @@ std::uint32_t SlabAllocator::pages_under_max() const {
   return round_down(std::min<std::uint64_t>(pages, kMaxSlabPages), SlotMap::kGroupSlots);
 }
 
-// An outage is waited out, so that it changes nothing but the time. Any other lack of room is final
-// until something changes.
+// An outage is waited out, so that it changes nothing but the time, and so is a node that may soon have room.
+// Any other lack of room is final until something changes.
 Instant SlabAllocator::judge_shortage(Search search, Instant now) {
   if (short_since_ == kNever || slabs_.has_free(short_of_)) {
     short_since_ = kNever;
@@ -222,17 +236,21 @@ Instant SlabAllocator::judge_shortage(Search search, Instant now) {
   const bool repacking = std::ranges::any_of(
       slabs_.all(), [](const Slab* slab) { return slab->moving && slab->outdated_copy() != nullptr; });
   const Instant deadline = short_since_ + options_.timeout;
-  if (!starved_ && ((search == Search::kFailed && !in_outage && !repacking) || now >= deadline)) starve(now);
-  return std::min(starved_ ? kNever : deadline, now + NodeSet::kRefusalTime);
+  const bool hopeless =
+      search == Search::kFailed && !in_outage && !repacking && !nodes_.may_soon_have_room(now);
+  if (!starved_ && (hopeless || now >= deadline)) {
+    starved_ = true;
+    report_lack(now);
+  }
+  return starved_ ? now + NodeSet::kRefusalTime : std::min(deadline, now + NodeSet::kPressingRefusalTime);
 }
 
-void SlabAllocator::starve(Instant now) {
-  starved_ = true;
+void SlabAllocator::report_lack(Instant now) {
   if (!cause_.empty()) return;
   cause_ = nodes_.describe_problems();
   if (pages_under_max() == 0)
     cause_ = "FARHEAP_REMOTE_MAX is reached" + (cause_.empty() ? "" : "; " + cause_);
-  if (cause_.empty()) cause_ = "no node has granted any";
+  if (cause_.empty()) cause_ = writes_overdue_ ? "writes keep failing" : "no node has granted any";
   if (options_.strict) {
     fatal("no room for far pages (%s), and FARHEAP_STRICT forbids passing the local limit. %s",
           cause_.c_str(), kFix);

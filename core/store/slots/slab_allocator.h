@@ -18,11 +18,13 @@ class SlabAllocator {
   // Each returns true if it is time for a review.
   bool on_allocated(std::size_t slots);
   bool on_short(std::size_t wanted, Instant now);
+  // Writes that have done nothing but fail for the whole timeout count as a lack of room.
+  void on_written(bool failed, Instant now);
 
   // Returns when to call again if nothing else happens.
   Instant review(Instant now);
 
-  Room room() const { return starved_ ? Room::kNone : Room::kComing; }
+  Room room() const { return starved_ || writes_overdue_ ? Room::kNone : Room::kComing; }
   bool is_scarce() const { return scarce_; }
   // How much a node that is down would be of use.
   NodeSet::Need need() const;
@@ -50,7 +52,7 @@ class SlabAllocator {
   Search add_copy(Instant now);
   std::uint32_t pages_under_max() const;
   Instant judge_shortage(Search search, Instant now);
-  void starve(Instant now);
+  void report_lack(Instant now);
   Instant warn(Instant now);
 
   const StoreOptions& options_;
@@ -67,6 +69,9 @@ class SlabAllocator {
   Instant short_since_ = kNever;
   std::string cause_;  // Of the first lack of room, the only one that is reported.
   Instant warn_at_ = kNever;
+  Instant failing_since_ = kNever;  // No write has succeeded since.
+  Instant failed_at_;
+  bool writes_overdue_ = false;
   bool started_ = false;
   bool searching_ = false;
   bool scarce_ = false;
