@@ -24,9 +24,7 @@ subdir('core')
 subdir('transport')
 # A sanitizer brings its own malloc, so it cannot share a process with the preloaded library.
 with_preload = get_option('b_sanitize') == 'none'
-if with_preload
-  subdir('preload')
-endif
+subdir('preload')
 subdir('tools')
 if get_option('tests')
   subdir('tests')

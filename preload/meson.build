@@ -1,17 +1,23 @@
-preload_sources = files(
-  'guest/mailbox.cpp', 'guest/messages.cpp', 'guest/own_heap.cpp', 'guest/own_space.cpp',
-  'guest/own_thread.cpp', 'guest/sync.cpp',
-  'heap/big_blocks.cpp', 'heap/fork_locks.cpp', 'heap/malloc.cpp', 'heap/new.cpp', 'heap/purge.cpp',
-  'hints/hints.cpp',
-  'kernel/anchor.cpp', 'kernel/pin_watch.cpp', 'kernel/process_memory.cpp', 'kernel/userfaultfd.cpp',
-  'libc/direct_io.cpp', 'libc/fork.cpp', 'libc/lifetime.cpp', 'libc/mman.cpp', 'libc/privileges.cpp',
-  'libc/syscall.cpp', 'libc/threads.cpp',
-  'runtime/configuration.cpp', 'runtime/control_loop.cpp', 'runtime/credentials.cpp',
-  'runtime/crew_threads.cpp', 'runtime/fork_door.cpp', 'runtime/mappings.cpp', 'runtime/pager_loop.cpp',
-  'runtime/probes.cpp', 'runtime/runtime.cpp',
-  'space/address_space.cpp', 'space/managed_filter.cpp',
+subdir('agent')
+# Built here, so that the library finds it beside itself in a build tree.
+farheap_agent = executable(
+  'farheap-agent', agent_main, dependencies: agent_dep, link_args: ['-static-libstdc++', '-static-libgcc', '-Wl,--gc-sections'],
+  install: true, install_dir: get_option('libdir') / 'farheap',
 )
-subdir('observe')
+if not with_preload
+  subdir_done()
+endif
+
+preload_sources = files(
+  'attach/configuration.cpp', 'attach/environment.cpp', 'attach/need.cpp', 'attach/own_objects.cpp',
+  'attach/runtime.cpp', 'attach/runtime_fork.cpp', 'attach/sandbox.cpp',
+  'base/startup_heap.cpp', 'base/sync.cpp',
+  'heap/big_blocks.cpp', 'heap/fork_locks.cpp', 'heap/malloc.cpp', 'heap/new.cpp', 'heap/purge.cpp',
+  'helper/anchor.cpp', 'helper/confine.cpp', 'helper/helper.cpp', 'helper/join.cpp', 'helper/orders.cpp',
+  'interpose/direct_io.cpp', 'interpose/fork.cpp', 'interpose/hints.cpp', 'interpose/lifetime.cpp',
+  'interpose/mappings.cpp', 'interpose/mman.cpp', 'interpose/privileges.cpp', 'interpose/syscall.cpp',
+  'interpose/threads.cpp',
+)
 
 jemalloc_archive = dependency('jemalloc').get_variable('libdir') / 'libjemalloc_pic.a'
 renamed_jemalloc = custom_target(
@@ -19,13 +25,11 @@ renamed_jemalloc = custom_target(
   command: [find_program('objcopy'), '--redefine-syms=@INPUT@', jemalloc_archive, '@OUTPUT@'],
 )
 
-# The library exports the operators to the program. Its own uses of them go to its unpaged heap.
+# The library exports the operators to the program. Its own uses of them go to its start-up heap.
 own_operators = {
   'farheap_own_new': ['_Znwm', '_Znam', '_ZnwmRKSt9nothrow_t', '_ZnamRKSt9nothrow_t'],
-  'farheap_own_new_aligned': ['_ZnwmSt11align_val_t', '_ZnamSt11align_val_t'],
   'farheap_own_delete': [
     '_ZdlPv', '_ZdlPvm', '_ZdaPv', '_ZdaPvm', '_ZdlPvRKSt9nothrow_t', '_ZdaPvRKSt9nothrow_t',
-    '_ZdlPvSt11align_val_t', '_ZdlPvmSt11align_val_t', '_ZdaPvSt11align_val_t', '_ZdaPvmSt11align_val_t',
   ],
 }
 preload_link_args = [

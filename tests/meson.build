@@ -12,7 +12,7 @@ endif
 
 subdir('support')
 if with_preload
-  product = [farheap_command, farheap_library]
+  product = [farheap_command, farheap_library, farheap_agent]
   subdir('semantics')
   subdir('programs')
   subdir('workloads')

@@ -44,9 +44,14 @@ void prefetch_start_of(const std::byte* page) {
   }
 }
 
+// Without memcmp, which the helper may not call.
 bool is_zero_page(const std::byte* page) {
-  return word_at(page, 0) == 0 &&
-         std::memcmp(page, page + sizeof(std::uint64_t), kPageBytes - sizeof(std::uint64_t)) == 0;
+  for (std::size_t line = 0; line < kPageBytes / sizeof(std::uint64_t); line += kWordsPerLine) {
+    std::uint64_t bits = 0;
+    for (std::size_t index = line; index < line + kWordsPerLine; ++index) bits |= word_at(page, index);
+    if (bits != 0) return false;
+  }
+  return true;
 }
 
 }  // namespace farheap

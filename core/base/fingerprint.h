@@ -2,7 +2,7 @@
 //
 // NH over 64-bit words, then multiply-add-shift down to 64 bits. Both are universal: for any two
 // different pages chosen without sight of the key, the chance of equal fingerprints is at most 2^-63.
-// Neither key nor fingerprints leave the process and its fork children. Any thread may hash.
+// Neither key nor fingerprints leave a process, its fork relatives and their agent. Any thread may hash.
 #pragma once
 
 #include <array>

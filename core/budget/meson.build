@@ -1,1 +1,1 @@
-core_sources += files('member.cpp', 'shares.cpp')
+core_sources += files('budget.cpp', 'shares.cpp')

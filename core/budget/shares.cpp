@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "core/settings/table.h"
-
 namespace farheap {
 namespace {
 
@@ -15,7 +13,7 @@ constexpr Duration kWeightStep = std::chrono::milliseconds{200};
 
 struct Want {
   std::size_t claim;
-  std::uint64_t bytes;  // Above the minimum.
+  std::uint64_t bytes;  // Above the floor.
   std::uint64_t weight;
 };
 
@@ -43,14 +41,16 @@ std::uint64_t excess(std::uint64_t bytes, std::uint64_t over) { return bytes - s
 }  // namespace
 
 std::vector<std::uint64_t> divide_budget(std::uint64_t budget_bytes, std::span<const Claim> claims) {
-  std::vector<std::uint64_t> shares(claims.size(), kMinLocalBytes);
+  std::vector<std::uint64_t> shares(claims.size());
+  std::uint64_t floors = 0;
   std::vector<Want> wants(claims.size());
   for (std::size_t index = 0; index < claims.size(); ++index) {
     const Claim& claim = claims[index];
-    wants[index] = {index, excess(std::min(claim.need_bytes, claim.ceiling_bytes), kMinLocalBytes),
+    floors += shares[index] = claim.floor_bytes;
+    wants[index] = {index, excess(std::min(claim.need_bytes, claim.ceiling_bytes), claim.floor_bytes),
                     weight_of(claim)};
   }
-  const std::uint64_t surplus = fill(excess(budget_bytes, claims.size() * kMinLocalBytes), wants, shares);
+  const std::uint64_t surplus = fill(excess(budget_bytes, floors), wants, shares);
   for (Want& want : wants) want.bytes = excess(claims[want.claim].ceiling_bytes, shares[want.claim]);
   fill(surplus / 2, wants, shares);
   return shares;

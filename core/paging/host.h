@@ -1,67 +1,50 @@
-// What the pager needs from the machine: the program's memory, spare threads and the time.
-// The preloaded library answers with userfaultfd, the simulator with a model.
+// What a pager needs from the machine: its process's memory, and the time. The agent answers with
+// userfaultfd and the helper, the simulator with a model.
 #pragma once
 
-#include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <span>
+#include <string>
 
 #include "core/base/units.h"
+#include "core/paging/evict/take_order.h"
 #include "core/paging/table/page.h"
 
 namespace farheap {
 
-enum class Taken : std::uint8_t {
-  kOut,      // The page is absent, and its last contents are in the frame.
-  kHole,     // It was absent already.
-  kRefused,  // It is pinned or locked, and stays.
+struct Installed {
+  enum class Stop : std::uint8_t {
+    kNone,
+    kOccupied,  // The next page is present already, and is left as it is.
+    kChanging,  // The mappings are changing. The pager is stepped again, once it has been told how.
+  };
+
+  std::uint64_t pages = 0;
+  Stop stop = Stop::kNone;
 };
 
 class Memory {
  public:
   virtual ~Memory() = default;
 
-  // Makes absent pages present with a copy of `frames`, or with zeros if that is null. Leaves present
-  // pages as they are. Wakes every thread that waits in `pages`. Jobs may call it, on any thread.
-  virtual void install(PageRange pages, const std::byte* frames) = 0;
-
+  // Makes a prefix of `pages` present with a copy of `frames`, or with zeros if that is null. Wakes the
+  // threads that wait for those, or for an occupied page.
+  virtual Installed install(PageRange pages, const std::byte* frames) = 0;
   // Lets the threads that wait for a page try again.
   virtual void wake(Page page) = 0;
 
-  // Takes pages out, losing no concurrent write, into frames that are unused since `vacate`.
-  virtual void take(PageRange pages, std::byte* frames, std::span<Taken> outcomes) = 0;
-
-  // Gives up the memory behind frames that `take` filled.
+  // False while taking any page out could lose data, or there is nobody to do it.
+  virtual bool can_take() = 0;
+  // False while the helper is busy with something else.
+  virtual bool is_ready() = 0;
+  // One order at a time. `Pager::on_taken` follows, before the pager is told of any change to a mapping.
+  virtual void take(const TakeOrder& order) = 0;
+  // Gives up the memory behind frames of an eviction buffer.
   virtual void vacate(std::span<std::byte> frames) = 0;
 
-  // False while taking any page out could lose data.
-  virtual bool can_take() = 0;
-};
-
-// Work that touches none of the pager's state.
-class Job {
- public:
-  virtual ~Job() = default;
-
-  void begin() { done_.store(false, std::memory_order_relaxed); }
-  void run() {
-    work();
-    done_.store(true, std::memory_order_release);  // Hands the job back to the acquire in done().
-  }
-  bool done() const { return done_.load(std::memory_order_acquire); }
-
- private:
-  virtual void work() = 0;
-
-  std::atomic<bool> done_{false};
-};
-
-class Crew {
- public:
-  virtual ~Crew() = default;
-
-  // Runs the job now, or soon on another thread, after which the pager gets a step. `pages` is its size.
-  virtual void start(Job& job, std::size_t pages) = 0;
+  // A thread waits for a page that cannot be had. The process must end, with this message.
+  virtual void lose(const std::string& message) = 0;
 };
 
 // Where a tracer can watch the pager.

@@ -1,4 +1,6 @@
 core_sources += files(
-  'evict/evictor.cpp', 'fetch/fetcher.cpp', 'fetch/neighbours.cpp', 'table/page_table.cpp', 'pager.cpp', 'pager_mappings.cpp',
-  'fetch/prefetcher.cpp', 'table/range_map.cpp', 'evict/replacement.cpp', 'evict/return_rates.cpp', 'fetch/streams.cpp',
+  'evict/evictor.cpp', 'evict/replacement.cpp', 'evict/return_rates.cpp',
+  'fetch/fetcher.cpp', 'fetch/neighbours.cpp', 'fetch/prefetcher.cpp', 'fetch/streams.cpp',
+  'table/page_table.cpp', 'table/range_map.cpp',
+  'pager.cpp', 'pager_mappings.cpp', 'transfer_pool.cpp',
 )

@@ -1,5 +1,8 @@
-// The pager's loop. Its view of the address space is in pager_mappings.cpp.
+// The pager's phases. Its view of the address space is in pager_mappings.cpp.
 #include "core/paging/pager.h"
+
+#include <algorithm>
+#include <utility>
 
 namespace farheap {
 namespace {
@@ -9,12 +12,11 @@ constexpr std::uint64_t kBufferDivisor = 32;
 constexpr std::uint64_t kHeadroomDivisor = 16;
 constexpr std::uint64_t kReadAheadDivisor = 4;
 
-constexpr std::uint64_t kMinTrayPages = 32;
-constexpr std::uint64_t kMaxHeadroomPages = 512;
+constexpr std::uint64_t kMinBufferPages = 16;
+constexpr std::uint64_t kMaxHeadroomPages = 1024;
 constexpr std::uint64_t kMaxReadAheadPages = 2048;
-// For what tables and buffers grow by in one step.
+// For what tables grow by in one turn.
 constexpr std::uint64_t kMarginPages = 16;
-constexpr std::int64_t kMaxBurstPages = 512;
 constexpr std::size_t kUsualWaiters = 256;
 
 }  // namespace
@@ -24,42 +26,62 @@ Pager::Pager(const PagerParts& parts, std::uint64_t limit_bytes) : state_(parts)
   set_limit(limit_bytes);
 }
 
-void Pager::set_limit(std::uint64_t bytes) {
-  limit_bytes_ = bytes;
-  apply_budget();
+Pager::Pager(const PagerParts& parts, const Pager& parent) : state_(parts, parent.state_) {
+  CHECK(count(PageState::kTaking) + count(PageState::kLeaving) == 0);
+  waiters_.reserve(kUsualWaiters);
+  // What is on its way to the parent does not come here.
+  const Page first = count(PageState::kArriving) > 0 ? 0 : kPageLimit;
+  state_.table.for_each({first, kPageLimit}, [this](Page /*page*/, PageEntry& entry) {
+    if (!entry.is(PageState::kArriving)) return;
+    if (entry.has_slot()) return state_.table.mark_far(entry, state_.replacement.departure_time());
+    state_.release(state_.table.mark_empty(entry));
+  });
+  state_.ranges.for_each(kAllPages, [this](ManagedRange managed) {
+    if ((managed.traits & trait::kDontFork) != 0) return unmap(managed.pages);
+    if ((managed.traits & trait::kWipeOnFork) != 0) discard(managed.pages);
+  });
+  change_traits(kAllPages, 0, trait::kLocked);  // A child inherits no locks.
+  set_limit(parent.limit_bytes_);
+}
+
+void Pager::set_limit(std::uint64_t limit_bytes) {
+  limit_bytes_ = limit_bytes;
+  apply_limit();
   publish();
 }
 
-void Pager::apply_budget() {
+void Pager::apply_limit() {
   const std::uint64_t limit_pages = limit_bytes_ / kPageBytes;
-  const std::uint64_t buffer_pages = limit_pages / kBufferDivisor;
-  const std::uint64_t tray_pages =
-      std::clamp(buffer_pages / Evictor::kMaxTrays, kMinTrayPages, Evictor::kTrayPages);
-  const std::uint64_t bulk_batches =
-      std::clamp<std::uint64_t>(buffer_pages / Fetcher::kBatchPages, 2, Fetcher::kMaxBulkBatches);
-  evictor_.set_tray_pages(tray_pages);
-  fetcher_.set_bulk_batches(bulk_batches);
-
-  const std::uint64_t table_bytes = state_.table.bytes() + state_.replacement.bytes();
-  const std::uint64_t own_pages =
-      Evictor::kMaxTrays * tray_pages + fetcher_.buffer_pages() + table_bytes / kPageBytes + kMarginPages;
+  const std::uint64_t spare_pages = limit_pages / kBufferDivisor;
+  buffer_pages_ = std::clamp(spare_pages / 2, kMinBufferPages, Evictor::kMaxBufferPages);
+  evictor_.set_buffer_pages(buffer_pages_);
+  fetcher_.set_bulk_batches(
+      std::clamp<std::uint64_t>(spare_pages / FetchBatch::kMaxPages, 2, Fetcher::kMaxBulkBatches));
+  const std::uint64_t table_pages = (state_.table.bytes() + state_.replacement.bytes()) / kPageBytes;
+  const std::uint64_t own_pages = Evictor::kBuffers * buffer_pages_ + table_pages + kMarginPages;
   // A sparse heap can have tables as large as the limit, and must still run.
   budget_pages_ =
       std::max({limit_pages - std::min(limit_pages, own_pages), limit_pages / 4, kMinBudgetPages});
   headroom_pages_ = std::min(budget_pages_ / kHeadroomDivisor, kMaxHeadroomPages);
   state_.replacement.set_capacity(budget_pages_ - headroom_pages_);
   prefetcher_.set_allowance(std::min(budget_pages_ / kReadAheadDivisor, kMaxReadAheadPages));
-  state_.counters->table_bytes.set(table_bytes);
 }
 
-std::int64_t Pager::free_pages() const {
-  return static_cast<std::int64_t>(budget_pages_ - state_.replacement.evictable() -
-                                   fetcher_.arriving_pages());
+std::uint64_t Pager::paged_in() const {
+  return state_.replacement.evictable() + count(PageState::kTaking) + count(PageState::kArriving);
 }
 
-bool Pager::may_pass_limit() {
-  if (paused_ || !evictor_.is_possible(now_)) return true;
-  return awaiting_slots_since_ != kNever && now_ - awaiting_slots_since_ >= patience_;
+void Pager::charge_job() {
+  const std::uint64_t pages = paged_in() + evictor_.touched_frames() + state_.table.bytes() / kPageBytes;
+  state_.room.free_pages -= static_cast<std::int64_t>(pages - std::exchange(charged_pages_, pages));
+}
+
+// The process's limit yields when no page can be evicted. The job's room is the budget's to open.
+bool Pager::has_room(std::uint64_t pages) {
+  if (mode_ != Mode::kPaging) return true;
+  const auto wanted = static_cast<std::int64_t>(std::min(pages, budget_pages_));
+  if (free_pages() < wanted && evictor_.is_possible(now_)) return false;
+  return state_.room.free_pages >= wanted || paged_in() + pages <= kMinBudgetPages;
 }
 
 void Pager::on_fault(Page page) {
@@ -67,106 +89,110 @@ void Pager::on_fault(Page page) {
   const std::optional<ManagedRange> managed = state_.ranges.find(page);
   const PageState state = state_.table.state_of(page);
   if (!managed || state == PageState::kResident) {
-    // Nearly always an outdated report. Otherwise the page was dropped behind our back, and is zero.
-    return state_.memory.install(PageRange::single(page), nullptr);
+    // Nearly always an outdated report. Otherwise the kernel has dropped the page since, and it is zero.
+    if (state_.memory.install(PageRange::single(page), nullptr).stop == Installed::Stop::kChanging)
+      state_.memory.wake(page);
+    return;
   }
-  state_.counters->faults.add();
+  state_.counters.faults.add();
   if (state_.probes != nullptr) state_.probes->fault(page);
-  if (state == PageState::kFar) state_.counters->major_faults.add();
+  if (state == PageState::kFar) state_.counters.major_faults.add();
   const Instant now = state_.clock.now();
   const bool unrequested = state == PageState::kFar || state == PageState::kEmpty;
-  const bool in_stream = unrequested && !paused_ && prefetcher_.on_fault(page, *managed);
-  waiters_.push_back({.page = page, .since = now, .in_stream = in_stream});
+  const bool in_stream = unrequested && mode_ == Mode::kPaging && prefetcher_.on_fault(page, *managed);
+  waiters_.push_back(
+      {.page = page, .since = now, .in_stream = in_stream, .met_helper = state == PageState::kTaking});
 }
 
-bool Pager::step() {
-  now_ = state_.clock.now();
-  // A fault on an empty page is served at once, and would leave no pause for `collect`.
-  bool busy = free_pages() < static_cast<std::int64_t>(prefetcher_.batch_pages()) && evict_in_pause();
-  const bool fetched_for_thread = prefetcher_.take_awaited() && read_ahead();
-  serve_waiters();
-  busy |= collect();
-  busy |= fetched_for_thread || read_ahead();
-  shed_copies_if_scarce();
-  apply_budget();
+// Reading ahead comes first, since a stream's next batch may hold the very page that a thread waits for.
+bool Pager::request(Instant now) {
+  now_ = now;
+  bool busy = mode_ == Mode::kRecalling ? recall() : read_ahead();
+  busy |= retire_waiters([this](Waiter& waiter) { return serve(waiter); });
+  charge_job();
+  return busy;
+}
+
+bool Pager::complete() {
+  bool busy = fetcher_.install();
+  // Before eviction can take again a page that a thread has just been given.
+  retire_waiters([this](const Waiter& waiter) { return has_page(waiter); });
+  apply_limit();
   busy |= make_room();
   busy |= shed_copies_if_scarce();
-  if (state_.far_pages > 0) patience_ = Duration::max();
-  if (!evictor_.awaits_slots()) {
-    awaiting_slots_since_ = kNever;
-  } else if (awaiting_slots_since_ == kNever) {
-    awaiting_slots_since_ = now_;
-  }
   publish();
-  return busy || state_.store.next_deadline() <= now_;
+  return busy;
 }
 
-Instant Pager::next_deadline() const {
-  const bool impatient = !waiters_.empty() && awaiting_slots_since_ != kNever &&
-                         patience_ != Duration::max() && awaiting_slots_since_ + patience_ > now_;
-  return std::min(state_.store.next_deadline(), impatient ? awaiting_slots_since_ + patience_ : kNever);
+bool Pager::is_waiting() {
+  return !is_quiet() || !waiters_.empty() || prefetcher_.has_work() || evictor_.has_unsent() ||
+         (shortfall() > 0 && can_evict());
 }
 
-void Pager::serve_waiters() {
-  std::erase_if(waiters_, [this](const Waiter& waiter) {
-    if (!serve(waiter)) return false;
-    const auto waited = static_cast<std::uint64_t>((state_.clock.now() - waiter.since).count());
-    state_.counters->fault_latency_ns.record(waited);
-    state_.counters->stall_ns.add(waited);
+bool Pager::read_ahead() {
+  if (mode_ != Mode::kPaging || !prefetcher_.has_work() || !fetcher_.can_bring()) return false;
+  if (!has_room(prefetcher_.batch_pages() + waiters_.size())) return false;
+  prefetcher_.advance(!waiters_.empty());
+  return true;
+}
+
+// Each pass begins with a demand read, which waits out an outage or ends the process.
+bool Pager::recall() {
+  const auto is_far = [](const PageEntry& entry) { return entry.is(PageState::kFar); };
+  if (count(PageState::kFar) == 0 || !fetcher_.can_bring() || !fetcher_.can_demand()) return false;
+  recall_from_ = state_.table.find_first({recall_from_, kPageLimit}, is_far);
+  if (recall_from_ == kPageLimit) {
+    if (!fetcher_.is_idle()) return false;
+    recall_from_ = state_.table.find_first(kAllPages, is_far);
+    fetcher_.demand(recall_from_, Arrival::kDemand);
     return true;
-  });
+  }
+  std::array<Page, FetchBatch::kMaxPages> pages;
+  std::size_t size = 0;
+  for (; size < pages.size() && recall_from_ < kPageLimit; ++size) {
+    pages[size] = recall_from_;
+    recall_from_ = state_.table.find_first({recall_from_ + 1, kPageLimit}, is_far);
+  }
+  fetcher_.bring(std::span{pages}.first(size), Arrival::kStream);
+  return true;
 }
 
-bool Pager::serve(const Waiter& waiter) {
+template <typename IsServed>
+bool Pager::retire_waiters(IsServed is_served) {
+  return 0 < std::erase_if(waiters_, [&](Waiter& waiter) {
+           if (!is_served(waiter)) return false;
+           const auto waited = static_cast<std::uint64_t>((state_.clock.now() - waiter.since).count());
+           state_.counters.fault_latency_ns.record(waited);
+           state_.counters.stall_ns.add(waited);
+           return true;
+         });
+}
+
+bool Pager::has_page(const Waiter& waiter) {
+  if (state_.table.state_of(waiter.page) != PageState::kResident) return false;
+  if (waiter.met_helper) state_.memory.wake(waiter.page);
+  return true;
+}
+
+bool Pager::serve(Waiter& waiter) {
+  if (has_page(waiter)) return true;
   const PageState state = state_.table.state_of(waiter.page);
-  if (state == PageState::kResident) return true;
-  if (state == PageState::kArriving) {
-    fetcher_.hurry(state_.table.at(waiter.page));
-    return false;
-  }
-  if (free_pages() <= 0 && !may_pass_limit()) return false;
+  if (state == PageState::kArriving) fetcher_.promote(state_.table.at(waiter.page));
+  if (state == PageState::kArriving || state == PageState::kTaking || !has_room(1)) return false;
 
   PageEntry& entry = state_.table.at(waiter.page);
   if (state == PageState::kFar) {
-    if (fetcher_.can_demand() && !held_.contains(waiter.page))
+    if (fetcher_.can_demand())
       fetcher_.demand(waiter.page, waiter.in_stream ? Arrival::kStream : Arrival::kDemand);
     return false;
   }
   if (state == PageState::kLeaving) {
-    evictor_.rescue(waiter.page, entry);
-  } else {
-    state_.memory.install(PageRange::single(waiter.page), nullptr);
-    state_.replacement.note_arrival(waiter.page, entry, Arrival::kFresh);
-    state_.replacement.admit(waiter.page, entry);
+    state_.replacement.note_arrival(waiter.page, entry, Arrival::kDemand);
+    return evictor_.put_back(waiter.page);
   }
-  return true;
-}
-
-// Takes in what the store and the crew have finished. A burst of eviction holds that back on purpose.
-bool Pager::collect() {
-  std::array<Transfer*, 64> finished;
-  const std::size_t count = state_.store.poll(now_, finished);
-  const bool made_room = evict_in_pause();
-  for (Transfer* transfer : std::span{finished}.first(count)) {
-    if (transfer->kind == Transfer::Kind::kWrite) {
-      evictor_.on_written(*transfer, now_);
-    } else {
-      fetcher_.on_read(*transfer);
-    }
-  }
-  const bool installed = fetcher_.reap();
-  if (count == 0 && !installed && !made_room) return false;
-  serve_waiters();  // Before eviction can take again a page that a thread has just been given.
-  return true;
-}
-
-bool Pager::read_ahead() {
-  if (paused_ || !held_.empty() || !prefetcher_.has_work() || !fetcher_.can_bring()) return false;
-  const auto wanted = static_cast<std::int64_t>(prefetcher_.batch_pages() + waiters_.size());
-  if (free_pages() < std::min(wanted, static_cast<std::int64_t>(budget_pages_)) && !may_pass_limit())
-    return false;
-  prefetcher_.advance(!waiters_.empty());
-  return true;
+  const Installed done = state_.memory.install(PageRange::single(waiter.page), nullptr);
+  if (done.pages > 0) note_present(PageRange::single(waiter.page));
+  return done.stop != Installed::Stop::kChanging;
 }
 
 // A copy of a resident page only saves a write, so it goes when slots are short. True if any did.
@@ -174,58 +200,54 @@ bool Pager::shed_copies_if_scarce() {
   if (!state_.keeps_copies || !state_.store.is_scarce()) return false;
   state_.keeps_copies = false;
   state_.table.for_each(kAllPages, [this](Page /*page*/, PageEntry& entry) {
-    if (entry.state == PageState::kResident) state_.release_slot(entry);
+    if (entry.is(PageState::kResident)) state_.release(PageTable::drop_copy(entry));
   });
   return true;
 }
 
 std::int64_t Pager::shortfall() const {
   const std::uint64_t wanted = prefetcher_.has_work() ? prefetcher_.batch_pages() + waiters_.size() : 0;
-  return static_cast<std::int64_t>(headroom_pages_ + wanted) - free_pages();
-}
-
-bool Pager::evict_in_pause() {
-  if (waiters_.empty() || !state_.pauses.waits_for_pause()) return false;
-  const std::int64_t wanted = std::min(shortfall(), kMaxBurstPages);
-  const auto least = static_cast<std::int64_t>(std::min(PauseGauge::kBurstPages, headroom_pages_));
-  if (wanted < least || !may_evict()) return false;
-  const Instant start = state_.clock.now();
-  const Haul haul = evictor_.evict(wanted, wanted);
-  state_.pauses.on_burst(haul, state_.clock.now() - start);
-  return haul.runs > 0;
+  return static_cast<std::int64_t>(std::min(headroom_pages_ + wanted, budget_pages_)) - free_pages();
 }
 
 bool Pager::make_room() {
-  const bool had_unsent = evictor_.awaits_slots();
-  evictor_.send(now_);
-  const bool sent = had_unsent && !evictor_.awaits_slots();
+  const std::uint64_t cold_pages = state_.replacement.size_of(Residency::kCold);
+  if (pages_to_force_out_ > 0 && !is_taking()) {
+    pages_to_force_out_ = std::min(pages_to_force_out_, cold_pages);
+    if (pages_to_force_out_ == 0) evictor_.close_buffer();
+  }
+  const bool sent = evictor_.send(now_);
+  const std::int64_t lacking = shortfall();
+  if ((lacking <= 0 && pages_to_force_out_ == 0) || !evictor_.can_order() || !can_evict()) return sent;
+  // Waking the helper costs as much as taking dozens of pages, so go past the shortfall.
+  const std::uint64_t pages =
+      lacking > 0 ? std::max<std::uint64_t>(lacking, headroom_pages_ / 2) : pages_to_force_out_;
+  return evictor_.evict(pages) || sent;
+}
 
-  pages_to_force_out_ = std::min(pages_to_force_out_, state_.replacement.size_of(Residency::kCold));
-  const bool can_wait = state_.pauses.waits_for_pause() && free_pages() > 0 && !prefetcher_.has_requests();
-  if (((shortfall() <= 0 || can_wait) && pages_to_force_out_ == 0) || !may_evict()) return sent;
-  if (state_.pauses.waits_for_pause()) state_.pauses.on_no_pause();
-
-  // A long run costs little more than a short one, so go past the shortfall rather than split it.
-  const std::uint64_t max_pages =
-      shortfall() > 0 ? std::max(headroom_pages_ / 2, kMinTrayPages / 2) : pages_to_force_out_;
-  const bool forced = pages_to_force_out_ > 0;
-  const bool found = evictor_.evict(max_pages, forced ? max_pages : eviction_runs_.size()).runs > 0;
-  eviction_runs_.adapt(shortfall() > static_cast<std::int64_t>(headroom_pages_ / 2), true);
-  if (forced && state_.replacement.size_of(Residency::kCold) == 0) evictor_.close_tray();
-  evictor_.send(now_);
-  return sent || found;
+void Pager::trim() {
+  evictor_.close_buffer();
+  evictor_.trim();
 }
 
 void Pager::publish() {
-  PagingCounters& counters = *state_.counters;
-  const std::uint64_t resident = state_.replacement.resident() * kPageBytes;
-  const std::uint64_t buffers = (evictor_.buffer_pages() + fetcher_.buffer_pages()) * kPageBytes;
-  const std::uint64_t local = resident + buffers + counters.table_bytes.get();
+  charge_job();
+  PagingCounters& counters = state_.counters;
+  const std::uint64_t resident = (state_.replacement.resident() + count(PageState::kTaking)) * kPageBytes;
+  const std::uint64_t tables = state_.table.bytes() + state_.replacement.bytes();
+  const std::uint64_t local = resident + evictor_.touched_frames() * kPageBytes + tables;
+  // A slab that moves to disk takes its slots from one count to the other, as they are released.
+  const std::int64_t slots = state_.slots_on_nodes + state_.slots_on_disk;
+  const std::int64_t on_disk = std::clamp<std::int64_t>(state_.slots_on_disk, 0, slots);
   counters.local_limit_bytes.set(limit_bytes_);
+  counters.table_bytes.set(tables);
   counters.resident_bytes.set(resident);
-  counters.far_bytes.set(state_.far_pages * kPageBytes);
+  counters.far_bytes.set(count(PageState::kFar) * kPageBytes);
   counters.local_bytes.set(local);
   counters.local_peak_bytes.raise_to(local);
+  counters.remote_bytes.set((slots - on_disk) * kPageBytes);
+  counters.remote_peak_bytes.raise_to(counters.remote_bytes.get());
+  counters.spilled_bytes.set(on_disk * kPageBytes);
 }
 
 }  // namespace farheap

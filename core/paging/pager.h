@@ -1,18 +1,23 @@
-// The pager: a state machine that answers faults, reads ahead and keeps the program under its limit.
-// One thread drives it, and nothing in it ever waits.
+// The pager of one process: a state machine that answers faults, reads ahead and keeps the process under its
+// limit. One thread drives all the pagers of a job, and nothing in them ever waits.
 //
-// The owner reports faults with `on_fault` and calls `step` until that returns false; then it may sleep
-// until a fault comes, the store has news, a job ends or `next_deadline` passes.
+// Each turn of that thread has these phases, in this order:
+//   1. It reports changes of mappings, then faults: a fault must meet the table as the kernel has it now.
+//   2. `request`: reads are queued, so that one poll of the store sends those of every process.
+//   3. `TransferPool::deliver`: the store posts them, and hands back what has finished.
+//   4. `complete`: pages are installed, which wakes their threads, and only then are victims chosen.
+// When a turn does nothing it may sleep, until a fault, the helper's answer, news from the store or
+// a change in the job's room.
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "core/paging/evict/evictor.h"
 #include "core/paging/fetch/fetcher.h"
 #include "core/paging/fetch/prefetcher.h"
 #include "core/paging/paging_state.h"
-#include "core/paging/policy/batch_sizer.h"
 
 namespace farheap {
 
@@ -21,40 +26,48 @@ class Pager {
   // However low the limit, so many pages may be resident: threads need several at once to make progress.
   static constexpr std::uint64_t kMinBudgetPages = 64;
 
-  Pager(const PagerParts& parts, std::uint64_t limit_bytes);
+  enum class Mode : std::uint8_t {
+    kPaging,
+    kPaused,     // Faults are still answered, even past the limit, but nothing else is started.
+    kRecalling,  // Likewise, and every far page is brought home.
+  };
 
-  void set_limit(std::uint64_t bytes);
-  // Bounds how long threads are held back for a first slab. By default the store's deadline does.
-  void set_patience(Duration patience) { patience_ = patience; }
+  Pager(const PagerParts& parts, std::uint64_t limit_bytes);
+  // For the child of a fork: it shares every slot of `parent`, which must be settled.
+  Pager(const PagerParts& parts, const Pager& parent);
+
+  void set_limit(std::uint64_t limit_bytes);
+  void set_mode(Mode mode) { mode_ = mode; }
 
   // A thread touched an absent page. Repeated and outdated reports are harmless.
   void on_fault(Page page);
+  void on_taken(const TakeReport& report) { evictor_.on_taken(report); }
+  // Each does a bounded share of work, and is true if it did any.
+  bool request(Instant now);
+  bool complete();
+  // For a process that has gone quiet: sends what is in buffers, and gives up those that are empty.
+  void trim();
 
-  // Does a bounded share of work. True if there is more to do right away.
-  bool step();
-  Instant next_deadline() const;
-
+  // While not paging: puts leaving pages back. True once none is on its way out.
+  bool settle() { return !evictor_.is_taking() && evictor_.put_all_back(); }
+  // Once settled: no page is anywhere else.
+  bool is_home() const { return count(PageState::kFar) + count(PageState::kArriving) == 0; }
+  bool is_taking() const { return evictor_.is_taking(); }
+  // No transfer or order is under way. Only then may it be destroyed.
+  bool is_quiet() const { return !evictor_.is_writing() && !is_taking() && fetcher_.is_idle(); }
+  // It has work that waits for the store, the helper or room, and so needs its part in each turn.
+  bool is_waiting();
   std::size_t waiting_threads() const { return waiters_.size(); }
+  bool can_evict() { return mode_ == Mode::kPaging && evictor_.is_possible(now_); }
+  // What counts against its limit.
+  std::uint64_t held_bytes() const { return charged_pages_ * kPageBytes; }
 
-  // While paused, faults are still answered, even past the limit, but nothing else is started.
-  void set_paused(bool paused) { paused_ = paused; }
-  // Starts no read-ahead, and no read in `range`, until it is called with an empty range.
-  void hold(PageRange range) { held_ = range; }
-  // No page of `range` is arriving. Only then may its mapping change. `hold` brings this about.
-  bool is_settled(PageRange range) const { return !fetcher_.touches(range); }
-  // Sends off or puts back what is in trays. While paused, `is_idle` then follows.
-  void flush() { evictor_.flush(state_.clock.now()); }
-  // No page is in transit.
-  bool is_idle() const { return evictor_.is_idle() && fetcher_.arriving_pages() == 0; }
-
-  // No transfer or job is under way, so a step would find nothing new.
-  bool is_quiet() const { return !evictor_.is_writing() && fetcher_.arriving_pages() == 0; }
-
-  // The address space, which must be settled where it changes. The caller changes the real mapping
-  // between the same two steps.
-  void map(ManagedRange managed);
+  // Changes to the address space, none of which may come while `is_taking`.
+  //
+  // Manages the parts of the range that are not managed yet, as empty pages.
+  void adopt(ManagedRange managed);
   void unmap(PageRange range);
-  // The pages of `range` are now absent, and zero.
+  // The pages of `range` are now zero.
   void discard(PageRange range);
   // The pages of `from` are now at `to`, where a range of their own traits replaces what was there.
   // `from` stays managed, and empty. The two do not overlap.
@@ -71,31 +84,34 @@ class Pager {
   // Puts the resident pages of `range` first in line, and with `now` evicts them even if there is room.
   void demote(PageRange range, bool now);
 
-  // In a fork child, which has a copy of an idle pager, and none of the threads that were waiting.
-  void resume_in_child(PagingCounters& counters);
-
-  PageTable& table() { return state_.table; }
+  const PageTable& table() const { return state_.table; }
+  const RangeMap& ranges() const { return state_.ranges; }
 
  private:
   struct Waiter {
     Page page = 0;
     Instant since;
     bool in_stream = false;
+    bool met_helper = false;  // Its page was being taken, so it may stay without an install that wakes it.
   };
 
-  void apply_budget();
-  std::int64_t free_pages() const;
-  bool may_pass_limit();
-  void serve_waiters();
-  // True once the thread has its page.
-  bool serve(const Waiter& waiter);
-  bool collect();
+  std::uint64_t count(PageState state) const { return state_.table.count(state); }
+  void apply_limit();
+  std::uint64_t paged_in() const;
+  std::int64_t free_pages() const { return static_cast<std::int64_t>(budget_pages_ - paged_in()); }
+  void charge_job();
+  bool has_room(std::uint64_t pages);
+
   bool read_ahead();
+  bool recall();
+  // True once the thread has its page.
+  bool serve(Waiter& waiter);
+  bool has_page(const Waiter& waiter);
+  template <typename IsServed>
+  bool retire_waiters(IsServed is_served);
   bool shed_copies_if_scarce();
   // How far free frames are below what should be kept ready.
   std::int64_t shortfall() const;
-  bool may_evict() { return !paused_ && evictor_.has_tray() && evictor_.is_possible(now_); }
-  bool evict_in_pause();
   bool make_room();
   void publish();
 
@@ -103,16 +119,16 @@ class Pager {
   Fetcher fetcher_{state_};
   Evictor evictor_{state_};
   Prefetcher prefetcher_{state_, fetcher_};
-  BatchSizer eviction_runs_{1, 64};
+
   std::vector<Waiter> waiters_;  // At most one for each of the program's threads.
   std::uint64_t limit_bytes_ = 0;
+  std::uint64_t charged_pages_ = 0;  // To the job's room.
+  std::uint64_t buffer_pages_ = 0;
   std::uint64_t budget_pages_ = 0;  // For resident and arriving pages: the limit, less buffers and tables.
   std::uint64_t headroom_pages_ = 0;
   std::uint64_t pages_to_force_out_ = 0;
-  bool paused_ = false;
-  PageRange held_;
-  Duration patience_ = Duration::max();
-  Instant awaiting_slots_since_ = kNever;
+  Mode mode_ = Mode::kPaging;
+  Page recall_from_ = 0;
   Instant now_;
 };
 

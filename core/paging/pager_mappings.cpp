@@ -1,14 +1,12 @@
 // How the pager follows changes to the address space, and takes hints about it.
-#include <utility>
+#include <algorithm>
 
-#include "core/base/log.h"
 #include "core/paging/pager.h"
 
 namespace farheap {
 
-void Pager::map(ManagedRange managed) {
-  unmap(managed.pages);
-  state_.ranges.add(managed);
+void Pager::adopt(ManagedRange managed) {
+  state_.ranges.for_each_gap(managed.pages, [&](PageRange gap) { state_.ranges.add({gap, managed.traits}); });
 }
 
 void Pager::unmap(PageRange range) {
@@ -22,13 +20,12 @@ void Pager::unmap(PageRange range) {
 }
 
 void Pager::discard(PageRange range) {
+  CHECK(!is_taking());
+  fetcher_.cancel(range);
   state_.table.for_each(range, [this](Page page, PageEntry& entry) {
-    CHECK(entry.state != PageState::kArriving);
     state_.replacement.withdraw(page, entry);
-    if (entry.state == PageState::kLeaving) evictor_.abandon(entry);
-    if (entry.state == PageState::kFar) --state_.far_pages;
-    state_.release_slot(entry);
-    entry = PageEntry();
+    if (entry.is(PageState::kLeaving)) evictor_.abandon(entry);
+    state_.release(state_.table.mark_empty(entry));
   });
   state_.table.prune(range);
   publish();
@@ -37,14 +34,16 @@ void Pager::discard(PageRange range) {
 void Pager::move(PageRange from, Page to) {
   const auto moved = [&](Page page) { return page - from.begin + to; };
   unmap({to, moved(from.end)});
+  fetcher_.cancel(from);
   state_.ranges.copy(from, to);
   state_.table.for_each(from, [&](Page page, PageEntry& old_entry) {
-    CHECK(old_entry.state != PageState::kArriving);
     state_.replacement.withdraw(page, old_entry);
     PageEntry& entry = state_.table.at(moved(page));
-    entry = std::exchange(old_entry, PageEntry());
-    if (entry.state == PageState::kLeaving) evictor_.relabel(entry, moved(page));
-    if (entry.state == PageState::kResident) state_.replacement.admit(moved(page), entry, entry.residency);
+    // A page that left as zeros may still count as away from there.
+    state_.replacement.withdraw(moved(page), entry);
+    PageTable::move(old_entry, entry);
+    if (entry.is(PageState::kLeaving)) evictor_.relabel(entry, moved(page));
+    if (entry.is(PageState::kResident)) state_.replacement.admit(moved(page), entry, entry.residency());
   });
   state_.table.prune(from);
 }
@@ -57,7 +56,7 @@ void Pager::change_traits(PageRange range, Traits set, Traits clear) {
   if (!released) return;
   // Eviction sets aside again those that have another reason to stay.
   state_.table.for_each(range, [this](Page page, PageEntry& entry) {
-    if (entry.state != PageState::kResident || entry.residency != Residency::kKept) return;
+    if (!entry.is(PageState::kResident) || entry.residency() != Residency::kKept) return;
     state_.replacement.withdraw(page, entry);
     state_.replacement.admit(page, entry);
   });
@@ -66,9 +65,11 @@ void Pager::change_traits(PageRange range, Traits set, Traits clear) {
 void Pager::note_present(PageRange range) {
   for (Page page = range.begin; page < range.end; ++page) {
     PageEntry& entry = state_.table.at(page);
-    if (entry.state != PageState::kEmpty) continue;
+    if (!entry.is(PageState::kEmpty) && !entry.is(PageState::kFar)) continue;
     state_.replacement.note_arrival(page, entry, Arrival::kFresh);
+    state_.table.begin_arrival(entry, BatchId{});
     state_.replacement.admit(page, entry);
+    state_.keeps_copies |= entry.has_slot();
   }
 }
 
@@ -87,34 +88,18 @@ void Pager::prefetch(std::span<const Page> pages) {
 }
 
 Page Pager::first_absent(PageRange range) const {
-  return state_.table.find_first(range, [this](const PageEntry& entry) {
-    // A page that is being installed may be in use already.
-    return entry.state == PageState::kArriving ? fetcher_.is_reading(entry)
-                                               : entry.state != PageState::kResident;
+  return state_.table.find_first(range, [](const PageEntry& entry) {
+    return entry.is(PageState::kArriving) ? entry.has_slot() : !entry.is(PageState::kResident);
   });
 }
 
 void Pager::demote(PageRange range, bool now) {
   state_.table.for_each(range, [this](Page page, PageEntry& entry) {
-    if (entry.state != PageState::kResident || entry.residency == Residency::kKept) return;
+    if (!entry.is(PageState::kResident) || entry.residency() == Residency::kKept) return;
     state_.replacement.withdraw(page, entry);
     state_.replacement.admit(page, entry, Residency::kCold);
   });
   if (now) pages_to_force_out_ = state_.replacement.size_of(Residency::kCold);
-}
-
-void Pager::resume_in_child(PagingCounters& counters) {
-  CHECK(is_idle());
-  state_.counters = &counters;
-  waiters_.clear();
-  prefetcher_.cancel_all();
-  paused_ = false;
-  state_.ranges.for_each(kAllPages, [this](ManagedRange managed) {
-    if ((managed.traits & trait::kDontFork) != 0) return unmap(managed.pages);
-    if ((managed.traits & trait::kWipeOnFork) != 0) discard(managed.pages);
-  });
-  change_traits(kAllPages, 0, trait::kLocked);  // A child inherits no locks.
-  set_limit(limit_bytes_);
 }
 
 }  // namespace farheap

@@ -1,55 +1,67 @@
-// What the pager's parts share. For the pager's thread.
+// What a pager's parts share. For the pager's thread.
 #pragma once
 
+#include <span>
+
 #include "core/base/fingerprint.h"
+#include "core/budget/job_room.h"
 #include "core/paging/evict/replacement.h"
 #include "core/paging/host.h"
-#include "core/paging/policy/pause_gauge.h"
 #include "core/paging/table/page_table.h"
 #include "core/paging/table/range_map.h"
+#include "core/paging/transfer_pool.h"
 #include "core/stats/counters.h"
-#include "core/store/page_store.h"
 
 namespace farheap {
 
-// All that the pager is given. Each part outlives it.
+// All that a pager is given. Each part outlives it.
 struct PagerParts {
   Memory& memory;
-  PageStore& store;
-  Crew& crew;
+  TransferPool& transfers;
+  JobRoom& room;
   Clock& clock;
-  RangeMap& ranges;
-  const FingerprintKey& key;
-  PagingCounters* counters = nullptr;
-  // Page-aligned and unpaged: Fetcher::kFrameBytes and Evictor::kFrameBytes long.
-  std::span<std::byte> fetch_frames;
-  std::span<std::byte> evict_frames;
-  const Probes* probes = nullptr;  // Optional.
+  const FingerprintKey& key;  // A fork child has its parent's.
+  PagingCounters& counters;
+  std::span<std::byte> evict_frames;  // Evictor::kFrames pages, which the helper fills.
+  const Probes* probes = nullptr;     // Optional.
 };
 
 struct PagingState : PagerParts {
   explicit PagingState(const PagerParts& parts) : PagerParts(parts) {}
-
-  void release_slot(PageEntry& entry) {
-    if (entry.slot != Slot::kNone) store.release(entry.slot);
-    entry.slot = Slot::kNone;
+  PagingState(const PagerParts& parts, const PagingState& parent)
+      : PagerParts(parts),
+        ranges(parent.ranges),
+        table(parent.table),
+        replacement(table, parent.replacement),
+        keeps_copies(parent.keeps_copies) {
+    table.for_each(kAllPages, [this](Page /*page*/, const PageEntry& entry) {
+      if (entry.has_slot()) retain(entry.slot());
+    });
   }
 
+  // Every reference that this process has to a slot passes through these three.
+  void count_in(Slot slot) { ++slots_like(slot); }
+  void retain(Slot slot) {
+    store.retain(slot);
+    count_in(slot);
+  }
+  void release(Slot slot) {
+    if (slot == Slot::kNone) return;
+    --slots_like(slot);
+    store.release(slot);
+  }
+
+  PageStore& store = transfers.store();
+  RangeMap ranges;
   PageTable table;
   Replacement replacement{table};
-  PauseGauge pauses;
-  std::uint64_t far_pages = 0;
+  std::int64_t slots_on_nodes = 0;
+  std::int64_t slots_on_disk = 0;
   bool keeps_copies = false;  // Some resident page may have a slot.
   bool out_of_slots = false;  // The store has no room.
-};
 
-// Calls `visit(range, position)` for each run of adjacent pages in `pages`.
-template <typename Visit>
-void for_each_run(std::span<const Page> pages, Visit visit) {
-  for (std::size_t begin = 0, end = 0; begin < pages.size(); begin = end) {
-    for (end = begin + 1; end < pages.size() && pages[end] == pages[end - 1] + 1;) ++end;
-    visit(PageRange{pages[begin], pages[end - 1] + 1}, begin);
-  }
-}
+ private:
+  std::int64_t& slots_like(Slot slot) { return store.is_on_disk(slot) ? slots_on_disk : slots_on_nodes; }
+};
 
 }  // namespace farheap

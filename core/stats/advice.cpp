@@ -31,6 +31,10 @@ std::string remedy_for_thrashing(const Snapshot& snapshot) {
     if (point.pages_fetched <= snapshot.pages_fetched / 4) break;
   }
   const std::string size = format_size(better);
+  if (snapshot.cap_bytes != 0 && better > snapshot.most_local_bytes) {
+    return "it needs about " + size + ", for which its cap of " + format_size(snapshot.cap_bytes) +
+           " has no room; ask for a larger cap, or run less beside it";
+  }
   if (snapshot.job_limit_bytes != 0) {
     return "raise FARHEAP_JOB_LOCAL and FARHEAP_LOCAL until it gets about " + size +
            ", or run fewer processes";
@@ -45,15 +49,22 @@ bool could_be_mostly_unmanaged(std::uint64_t anonymous_bytes, std::uint64_t limi
   return anonymous_bytes > std::max(kLeastUnmanagedBytes, limit_bytes / 2);
 }
 
-std::optional<std::string> advise_on_unmanaged(const Snapshot& snapshot) {
-  if (snapshot.unmanaged_bytes <= snapshot.footprint_peak_bytes ||
-      !could_be_mostly_unmanaged(snapshot.unmanaged_bytes, snapshot.local_limit_bytes)) {
+std::optional<std::string> advise_on_unmanaged(const Snapshot& snapshot, const Unpageable& memory) {
+  const std::uint64_t bytes = memory.shared_bytes + memory.locked_bytes + memory.other_bytes;
+  const bool fills_cap = snapshot.cap_bytes != 0 && bytes > snapshot.cap_bytes / 2;
+  if (!fills_cap && (bytes <= snapshot.footprint_peak_bytes ||
+                     !could_be_mostly_unmanaged(bytes, snapshot.local_limit_bytes)))
     return std::nullopt;
-  }
-  return name_of_process(snapshot) + " keeps most of its memory, " + format_size(snapshot.unmanaged_bytes) +
-         ", where farheap cannot page it (static data, stacks, brk, shared or small mappings, or mappings "
-         "made without libc); that is unmanaged, and comes on top of its limit of " +
-         format_size(snapshot.local_limit_bytes);
+  const std::uint64_t largest = std::max({memory.shared_bytes, memory.locked_bytes, memory.other_bytes});
+  const char* const kind =
+      largest == memory.shared_bytes
+          ? "shared memory. Have it use private memory (in Java, another collector than ZGC)"
+      : largest == memory.locked_bytes ? "locked or pinned memory. Have it lock less"
+                                       : "changed pages of files, or small stacks. Have it use the heap";
+  return name_of_process(snapshot) + " keeps " + format_size(bytes) + " where farheap cannot page it, " +
+         (fills_cap ? "under a cap of " + format_size(snapshot.cap_bytes)
+                    : "on top of its limit of " + format_size(snapshot.local_limit_bytes)) +
+         ": " + format_size(largest) + " is " + kind + ", or allow for that much";
 }
 
 std::optional<std::string> ThrashWatch::observe(const Snapshot& snapshot) {

@@ -9,8 +9,15 @@
 
 namespace farheap {
 
-// A warning if most of a process's memory is out of farheap's reach, and enough to matter beside its limit.
-std::optional<std::string> advise_on_unmanaged(const Snapshot& snapshot);
+struct Unpageable {
+  std::uint64_t shared_bytes = 0;
+  std::uint64_t locked_bytes = 0;
+  std::uint64_t other_bytes = 0;
+};
+
+// A warning if most of a process's memory is out of farheap's reach, and enough to matter beside its limit;
+// or if that fills half its cap.
+std::optional<std::string> advise_on_unmanaged(const Snapshot& snapshot, const Unpageable& memory);
 
 // Whether a process with this much memory in all could deserve that warning.
 bool could_be_mostly_unmanaged(std::uint64_t anonymous_bytes, std::uint64_t limit_bytes);

@@ -1,5 +1,5 @@
-// A process's live statistics. Each value has one writing thread and is read by any, even from another
-// process through shared memory, so nothing here holds a pointer.
+// Live statistics: a process's paging, and its job's far memory. Each value has one writing thread and is
+// read by any, even from another process through shared memory, so nothing here holds a pointer.
 #pragma once
 
 #include <array>
@@ -50,6 +50,9 @@ struct PagingCounters {
   Counter resident_bytes;  // Resident managed pages alone.
   Counter far_bytes;       // Managed pages that are only on nodes.
   Counter table_bytes;
+  Counter remote_bytes;  // Its slots on nodes, those that it shares with fork relatives included.
+  Counter remote_peak_bytes;
+  Counter spilled_bytes;
   Counter faults;        // On absent pages.
   Counter major_faults;  // Those that waited for a read.
   Counter pages_fetched;
@@ -59,9 +62,7 @@ struct PagingCounters {
   Counter pages_evicted;
   Counter pages_written;
   Counter eviction_batches;
-  Counter stall_ns;  // Summed over threads.
-  Counter pager_wakeups;
-  Counter workers;
+  Counter stall_ns;        // Summed over threads.
   Counter evicts_by_move;  // 1 on the MOVE route, 0 on the write-protect route.
   Histogram fault_latency_ns;
   // For each page fetched: how many pages were evicted between its own eviction and its return.
@@ -90,11 +91,6 @@ struct RemoteCounters {
   Counter notifications;
   Counter node_count;
   std::array<NodeCounters, kMaxNodes> nodes;
-};
-
-struct Counters {
-  PagingCounters paging;
-  RemoteCounters remote;
 };
 
 }  // namespace farheap

@@ -1,5 +1,5 @@
-// The block of memory in which a paging process shows itself to `farheap stat`. The process writes it;
-// other processes map it read-only and trust none of it.
+// The blocks of memory in which a job's agent shows each process, and the job, to `farheap stat`. The agent
+// writes them; other processes map them read-only and trust none of it.
 #pragma once
 
 #include <array>
@@ -11,28 +11,45 @@
 
 namespace farheap {
 
-// The block is a memfd of this name, open in the descriptor table of threads whose names start like this.
+// Each block is a memfd of this name. A process's helper, a child of it that is named so, holds both open,
+// and also a pipe: each 64-bit number written to that is a new limit in bytes, or kRecallRequest.
 inline constexpr const char* kStatsFileName = "farheap-stats";
-inline constexpr std::string_view kThreadNamePrefix = "farheap";
+inline constexpr const char* kJobStatsFileName = "farheap-job";
+inline constexpr const char* kHelperName = "farheap-helper";
+inline constexpr const char* kAgentName = "farheap-agent";
+inline constexpr std::uint64_t kRecallRequest = 0;
+
+enum class RecallState : std::uint8_t { kNone, kUnderWay, kHome, kNoRoom };
 
 struct PublishedStats {
-  static constexpr std::uint64_t kVersion = 1;
+  static constexpr std::uint64_t kVersion = 2;
   static constexpr std::size_t kMaxCommandBytes = 256;
-  static constexpr std::size_t kMaxJobIdBytes = 64;
 
   // Stored last, with release: a reader that acquires it may read the plain fields.
   std::atomic<std::uint64_t> version{0};
   std::array<char, kMaxCommandBytes> command{};
-  std::array<char, kMaxJobIdBytes> job_id{};
   std::int64_t started_ns = 0;  // On the monotonic clock.
-  std::uint64_t job_limit_bytes = 0;
-  // A pipe in the same descriptor table. Each 64-bit number written to it is a new limit in bytes.
-  std::int64_t limit_pipe = -1;
 
-  Counter own_limit_bytes;  // FARHEAP_LOCAL or the latest from the pipe. A job's budget may allow less.
+  Counter requests_taken;   // From the pipe. Each is in force by the time that it is counted.
+  Counter recall;           // A RecallState.
+  Counter own_limit_bytes;  // FARHEAP_LOCAL or the latest from the pipe. The job's budget may allow less.
   Counter footprint_peak_bytes;
   Counter pager_cpu_ns;
-  Counters counters;
+  PagingCounters paging;
+};
+
+struct PublishedJob {
+  static constexpr std::size_t kMaxIdBytes = 64;
+
+  std::array<char, kMaxIdBytes> id{};
+  std::uint64_t limit_bytes = 0;  // FARHEAP_JOB_LOCAL.
+
+  Counter cap_bytes;  // Of the tightest cgroup; zero for none.
+  Counter cap_used_bytes;
+  Counter most_local_bytes;  // What the caps would leave one process.
+  Counter pager_wakeups;
+  Counter has_said_why;  // The agent is ending, and the user has been told.
+  RemoteCounters remote;
 };
 
 }  // namespace farheap

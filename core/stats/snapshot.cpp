@@ -13,6 +13,9 @@ using enum SnapshotField::Kind;
 constexpr auto kFields = std::to_array<SnapshotField>({
     {"local_limit_bytes", kLevel, &Snapshot::local_limit_bytes, "The limit on local memory now in force"},
     {"job_limit_bytes", kLevel, &Snapshot::job_limit_bytes, "The budget of the whole job; 0 for none"},
+    {"cap_bytes", kLevel, &Snapshot::cap_bytes, "The memory limit of the job's cgroup; 0 for none"},
+    {"cap_used_bytes", kLevel, &Snapshot::cap_used_bytes,
+     "What that cgroup uses, less cache that can be dropped"},
     {"local_bytes", kLevel, &Snapshot::local_bytes, "Paged memory on this host, with buffers and tables"},
     {"local_peak_bytes", kLevel, &Snapshot::local_peak_bytes, "The most local memory at any time"},
     {"table_bytes", kLevel, &Snapshot::table_bytes, "The part of local memory that is page tables"},
@@ -22,7 +25,8 @@ constexpr auto kFields = std::to_array<SnapshotField>({
     {"remote_bytes", kLevel, &Snapshot::remote_bytes, "Pages stored on nodes, each counted once"},
     {"remote_peak_bytes", kLevel, &Snapshot::remote_peak_bytes, "The most remote memory at any time"},
     {"spilled_bytes", kLevel, &Snapshot::spilled_bytes, "Pages in the spill directory"},
-    {"degraded_bytes", kLevel, &Snapshot::degraded_bytes, "Remote memory with fewer copies than asked for"},
+    {"degraded_bytes", kLevel, &Snapshot::degraded_bytes,
+     "The job's remote memory with fewer copies than asked for"},
     {"unmanaged_bytes", kLevel, &Snapshot::unmanaged_bytes, "Anonymous memory that farheap cannot page"},
     {"faults", kTotal, &Snapshot::faults, "Faults on absent pages"},
     {"major_faults", kTotal, &Snapshot::major_faults, "Faults that waited for a read"},
@@ -32,16 +36,18 @@ constexpr auto kFields = std::to_array<SnapshotField>({
     {"pages_evicted", kTotal, &Snapshot::pages_evicted, "Pages taken out of local memory"},
     {"pages_written", kTotal, &Snapshot::pages_written, "Evicted pages that had to be sent to a node"},
     {"eviction_batches", kTotal, &Snapshot::eviction_batches, "Batches in which pages were evicted"},
-    {"doorbells", kTotal, &Snapshot::doorbells, "Batches of instructions posted to nodes"},
+    {"doorbells", kTotal, &Snapshot::doorbells, "Batches of instructions that the job posted to nodes"},
     {"write_doorbells", kTotal, &Snapshot::write_doorbells, "Posted batches that wrote pages"},
-    {"notifications", kTotal, &Snapshot::notifications, "Notices of completion from nodes"},
-    {"pager_wakeups", kTotal, &Snapshot::pager_wakeups, "Times that the pager was woken"},
+    {"notifications", kTotal, &Snapshot::notifications, "Notices of completion from nodes to the job"},
+    {"pager_wakeups", kTotal, &Snapshot::pager_wakeups, "Times that the job's agent was woken"},
     {"workers", kLevel, &Snapshot::workers, "Pager threads at work"},
-    {"checksum_failures", kTotal, &Snapshot::checksum_failures, "Copies of pages that came back wrong"},
-    {"reconnections", kTotal, &Snapshot::reconnections, "Sessions resumed after a break"},
+    {"checksum_failures", kTotal, &Snapshot::checksum_failures,
+     "Copies of the job's pages that came back wrong"},
+    {"reconnections", kTotal, &Snapshot::reconnections, "The job's sessions resumed after a break"},
     {"stall_seconds", kTotal, &Snapshot::stall_ns,
      "Time that faults waited for the pager, summed over threads"},
-    {"pager_cpu_seconds", kTotal, &Snapshot::pager_cpu_ns, "Processor time of farheap's threads"},
+    {"pager_cpu_seconds", kTotal, &Snapshot::pager_cpu_ns,
+     "Processor time of its helper, and its share of the agent's"},
     {"elapsed_seconds", kTotal, &Snapshot::elapsed_ns, "Time since the pager started"},
 });
 
@@ -57,6 +63,9 @@ void copy_paging(const PagingCounters& paging, Snapshot& snapshot) {
   snapshot.local_peak_bytes = paging.local_peak_bytes.get();
   snapshot.table_bytes = paging.table_bytes.get();
   snapshot.far_bytes = paging.far_bytes.get();
+  snapshot.remote_bytes = paging.remote_bytes.get();
+  snapshot.remote_peak_bytes = paging.remote_peak_bytes.get();
+  snapshot.spilled_bytes = paging.spilled_bytes.get();
   snapshot.faults = paging.faults.get();
   snapshot.major_faults = paging.major_faults.get();
   snapshot.pages_fetched = paging.pages_fetched.get();
@@ -65,17 +74,12 @@ void copy_paging(const PagingCounters& paging, Snapshot& snapshot) {
   snapshot.pages_evicted = paging.pages_evicted.get();
   snapshot.pages_written = paging.pages_written.get();
   snapshot.eviction_batches = paging.eviction_batches.get();
-  snapshot.pager_wakeups = paging.pager_wakeups.get();
-  snapshot.workers = paging.workers.get();
   snapshot.stall_ns = paging.stall_ns.get();
   snapshot.fault_latency_ns = Distribution::of(paging.fault_latency_ns);
   snapshot.refault_distance_pages = Distribution::of(paging.refault_distance_pages);
 }
 
 void copy_remote(const RemoteCounters& remote, Snapshot& snapshot) {
-  snapshot.remote_bytes = remote.remote_bytes.get();
-  snapshot.remote_peak_bytes = remote.remote_peak_bytes.get();
-  snapshot.spilled_bytes = remote.spilled_bytes.get();
   snapshot.degraded_bytes = remote.degraded_bytes.get();
   snapshot.checksum_failures = remote.checksum_failures.get();
   snapshot.reconnections = remote.reconnections.get();
@@ -113,16 +117,19 @@ std::string SnapshotField::format(const Snapshot& snapshot) const {
 
 std::span<const SnapshotField> snapshot_fields() { return kFields; }
 
-Snapshot take_snapshot(const PublishedStats& published, std::uint64_t pid, std::uint64_t anonymous_bytes,
-                       Instant now) {
-  Snapshot snapshot{.pid = pid,
-                    .command = text_in(published.command),
-                    .job_id = text_in(published.job_id),
-                    .has_pager = true};
-  copy_paging(published.counters.paging, snapshot);
-  copy_remote(published.counters.remote, snapshot);
+Snapshot take_snapshot(const PublishedStats& published, const PublishedJob& job, std::uint64_t pid,
+                       std::uint64_t anonymous_bytes, Instant now) {
+  Snapshot snapshot{
+      .pid = pid, .command = text_in(published.command), .job_id = text_in(job.id), .has_pager = true};
+  copy_paging(published.paging, snapshot);
+  copy_remote(job.remote, snapshot);
   if (snapshot.local_limit_bytes == 0) snapshot.local_limit_bytes = published.own_limit_bytes.get();
-  snapshot.job_limit_bytes = published.job_limit_bytes;
+  snapshot.job_limit_bytes = job.limit_bytes;
+  snapshot.cap_bytes = job.cap_bytes.get();
+  snapshot.cap_used_bytes = job.cap_used_bytes.get();
+  snapshot.most_local_bytes = job.most_local_bytes.get();
+  snapshot.pager_wakeups = job.pager_wakeups.get();
+  snapshot.workers = 1;
   snapshot.footprint_peak_bytes = std::max({published.footprint_peak_bytes.get(), snapshot.local_peak_bytes,
                                             snapshot.local_bytes + snapshot.far_bytes});
   snapshot.unmanaged_bytes = anonymous_bytes - std::min(anonymous_bytes, snapshot.local_bytes);

@@ -27,10 +27,13 @@ struct Snapshot {
   std::string job_id;
   bool has_pager = false;
   bool evicts_by_move = false;
+  std::uint64_t most_local_bytes = 0;  // What its caps would allow it; zero if that is not known.
 
   // `snapshot_fields` describes each of these.
   std::uint64_t local_limit_bytes = 0;
   std::uint64_t job_limit_bytes = 0;
+  std::uint64_t cap_bytes = 0;
+  std::uint64_t cap_used_bytes = 0;
   std::uint64_t local_bytes = 0;
   std::uint64_t local_peak_bytes = 0;
   std::uint64_t table_bytes = 0;
@@ -79,8 +82,8 @@ struct SnapshotField {
 std::span<const SnapshotField> snapshot_fields();
 
 // `anonymous_bytes` is all such memory that the kernel counts for the process, ours or not.
-Snapshot take_snapshot(const PublishedStats& published, std::uint64_t pid, std::uint64_t anonymous_bytes,
-                       Instant now);
+Snapshot take_snapshot(const PublishedStats& published, const PublishedJob& job, std::uint64_t pid,
+                       std::uint64_t anonymous_bytes, Instant now);
 
 // One line, without its newline.
 std::string to_json(const Snapshot& snapshot);

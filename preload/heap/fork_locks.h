@@ -4,9 +4,6 @@
 
 namespace farheap::fork_locks {
 
-// Any thread, before it starts another.
-void note_thread();
-
 // False if there was no need: a lone thread may be forking from a signal handler inside `malloc`.
 bool take();
 void release_in_parent();

@@ -8,8 +8,8 @@
 #include <cstdlib>
 
 #include "core/base/log.h"
-#include "preload/guest/next.h"
-#include "preload/guest/raw.h"
+#include "preload/base/next.h"
+#include "preload/base/raw.h"
 
 namespace farheap {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "preload/guest/raw.h"
+#include "preload/attach/runtime.h"
+#include "preload/base/raw.h"
 #include "preload/heap/jemalloc.h"
-#include "preload/runtime/runtime.h"
 
 namespace farheap::purge {
 namespace {
@@ -44,10 +44,10 @@ void look() {
   const std::uint64_t overshoot = *state.freed_bytes - std::min(*state.freed_bytes, due);
   state.peak_bytes = std::max(state.peak_bytes, held + static_cast<std::int64_t>(overshoot));
 
-  const Counters* counters = runtime::counters();
-  if (counters == nullptr || counters->paging.pages_evicted.get() == 0) return;
+  const PagingCounters* counters = runtime::counters();
+  if (counters == nullptr || counters->pages_evicted.get() == 0) return;
   const std::uint64_t fall =
-      std::clamp(counters->paging.local_limit_bytes.get() / kLimitDivisor, kLeastFallBytes, kMostFallBytes);
+      std::clamp(counters->local_limit_bytes.get() / kLimitDivisor, kLeastFallBytes, kMostFallBytes);
   if (static_cast<std::uint64_t>(state.peak_bytes - held) < fall) return;
   state.peak_bytes = held;
   all_arenas();

@@ -35,7 +35,7 @@ test(
 )
 
 if with_preload
-  paging = [farheap_command, farheap_library, pool_tenant]
+  paging = [product, pool_tenant]
   test('pool-draining', pool_test, args: ['--filter', 'draining/*'], depends: paging, suite: 'process', timeout: 600)
   test('pool-scale', pool_test, args: ['--filter', 'scale/*'], depends: paging, suite: 'long', timeout: 600)
   test('pool-draining-rdma', pool_test, args: ['--filter', 'rdma/*'], depends: paging, suite: 'guest-long', timeout: 500)

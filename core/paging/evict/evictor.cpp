@@ -1,34 +1,48 @@
 #include "core/paging/evict/evictor.h"
 
+#include <algorithm>
 #include <utility>
-
-#include "core/base/log.h"
 
 namespace farheap {
 namespace {
 
 // Stuck pages get another try in this proportion to the others.
 constexpr std::uint64_t kPagesPerRetriedPage = 4;
-// Pages that are hashed together are fetched from RAM together, which is three times as fast.
-constexpr std::size_t kPagesExaminedTogether = 16;
 constexpr Duration kRestWithoutRoom = std::chrono::milliseconds{20};
 
 }  // namespace
 
 Evictor::Evictor(PagingState& state) : state_(state) {
-  static_assert(kTrayPages <= kMaxTransferPages);
-  CHECK(state.evict_frames.size() >= kFrameBytes);
-  unsent_.reserve(kMaxTrays);
-  for (std::uint32_t index = 0; index < kMaxTrays; ++index) {
-    EvictionBuffer& tray = trays_[index];
-    tray.kind = Transfer::Kind::kWrite;
-    tray.first_stamp = index * kTrayPages;
-    tray.frames = state.evict_frames.data() + tray.first_stamp * kPageBytes;
-    tray.owners.reserve(kTrayPages);
-    tray.ios.reserve(kTrayPages);
-    tray.positions.reserve(kTrayPages);
-    idle_.push_back(&tray);
+  static_assert(kMaxBufferPages <= kMaxTransferPages);
+  CHECK(state.evict_frames.size() >= kFrames * kPageBytes);
+  for (std::uint32_t index = 0; index < kBuffers; ++index) {
+    buffers_[index].kind = Transfer::Kind::kWrite;
+    buffers_[index].key = &state.key;
+    buffers_[index].owner = this;
+    buffers_[index].first_frame = index * kMaxBufferPages;
   }
+}
+
+bool Evictor::any_in(Stage stage) const {
+  return std::ranges::find(buffers_, stage, &EvictionBuffer::stage) != buffers_.end();
+}
+
+Evictor::EvictionBuffer& Evictor::filling() {
+  const Stage stage = any_in(Stage::kFilling) ? Stage::kFilling : Stage::kIdle;
+  EvictionBuffer& buffer = *std::ranges::find(buffers_, stage, &EvictionBuffer::stage);
+  if (std::exchange(buffer.stage, Stage::kFilling) == Stage::kIdle) buffer.used = 0;
+  return buffer;
+}
+
+Page& Evictor::page_in(FrameId frame) {
+  const auto index = static_cast<std::size_t>(frame);
+  return buffers_[index / kMaxBufferPages].holders[index % kMaxBufferPages];
+}
+
+std::uint64_t Evictor::touched_frames() const {
+  std::uint64_t frames = 0;
+  for (const EvictionBuffer& buffer : buffers_) frames += buffer.touched;
+  return frames;
 }
 
 bool Evictor::is_possible(Instant now) {
@@ -50,206 +64,169 @@ void Evictor::give_up_for_a_while(Instant now) {
   next_attempt_ = now + kRestWithoutRoom;
 }
 
-Haul Evictor::evict(std::uint64_t max_pages, std::uint64_t max_runs) {
-  Haul haul;
-  while (haul.runs < max_runs && haul.pages < max_pages && has_tray()) {
-    const std::size_t used = open_ != nullptr ? open_->owners.size() : 0;
-    const PageRange victims =
-        next_victims(std::min(max_pages - haul.pages, tray_pages_ - std::min(used, tray_pages_ - 1)));
+bool Evictor::evict(std::uint64_t max_pages) {
+  CHECK(can_order());
+  EvictionBuffer& buffer = filling();
+  max_pages = std::min(max_pages, buffer_pages_ - std::min<std::size_t>(buffer.used, buffer_pages_ - 1));
+  order_.first_frame = buffer.first_frame + buffer.used;
+  order_.page_count = 0;
+  std::uint64_t tried = 0;
+  while (tried < max_pages && order_.run_count < TakeOrder::kMaxRuns) {
+    const PageRange victims = next_victims(max_pages - tried);
     if (victims.empty()) break;
-    ++haul.runs;
-    haul.pages += victims.size();
-    take_or_keep(victims);
-    if (open_ != nullptr && open_->owners.size() >= tray_pages_) close_tray();
+    tried += victims.size();
+    order_or_keep(victims);
   }
-  state_.pauses.on_haul(haul);
-  return haul;
+  buffer.touched = std::max(buffer.touched, buffer.used + order_.page_count);
+  if (is_taking()) state_.memory.take(order_);
+  return tried > 0;
 }
 
 PageRange Evictor::next_victims(std::uint64_t max_pages) {
   Replacement& replacement = state_.replacement;
-  if (replacement.size_of(Residency::kStuck) > 0 && pages_since_retry_ >= kTrayPages * kPagesPerRetriedPage) {
+  const bool has_stuck = replacement.size_of(Residency::kStuck) > 0;
+  if (has_stuck && pages_since_retry_ >= kMaxBufferPages * kPagesPerRetriedPage) {
     const PageRange stuck = replacement.next_stuck(max_pages);
     pages_since_retry_ -= stuck.size() * kPagesPerRetriedPage;
     return stuck;
   }
   const PageRange victims = replacement.next_victims(max_pages);
-  if (replacement.size_of(Residency::kStuck) > 0) pages_since_retry_ += victims.size();
+  if (has_stuck) pages_since_retry_ += victims.size();
   return victims;
 }
 
-void Evictor::take_or_keep(PageRange victims) {
+void Evictor::order_or_keep(PageRange victims) {
   state_.ranges.for_each(victims, [this](ManagedRange part) {
-    if ((part.traits & trait::kKeptLocal) == 0) return take(part.pages);
+    const bool kept = (part.traits & trait::kKeptLocal) != 0;
+    const bool ordered = !kept && order_.run_count < TakeOrder::kMaxRuns;
+    if (ordered) order_.runs[order_.run_count++] = part.pages;
+    if (ordered && state_.probes != nullptr) state_.probes->evict(part.pages);
     for (Page page = part.pages.begin; page < part.pages.end; ++page) {
-      state_.replacement.admit(page, state_.table.at(page), Residency::kKept);
+      PageEntry& entry = state_.table.at(page);
+      if (ordered) {
+        order_.has_copy[order_.page_count] = entry.has_slot();
+        order_.copies[order_.page_count++] = entry.fingerprint();
+      } else {
+        state_.replacement.admit(page, entry, kept ? Residency::kKept : entry.residency());
+      }
     }
   });
 }
 
-void Evictor::take(PageRange run) {
-  if (open_ == nullptr) {
-    open_ = idle_.back();
-    idle_.pop_back();
-  }
-  if (state_.probes != nullptr) state_.probes->evict(run);
-  EvictionBuffer& tray = *open_;
-  std::array<Taken, kTrayPages> outcomes;
-  state_.memory.take(run, tray.frame(tray.owners.size()), std::span{outcomes}.first(run.size()));
-  buffer_pages_ += run.size();
-
-  for (Page page = run.begin; page < run.end; ++page) {
-    PageEntry& entry = state_.table.at(page);
-    const std::size_t position = tray.owners.size();
-    tray.owners.push_back(kNoPage);
-    const Taken outcome = outcomes[page - run.begin];
-    if (outcome == Taken::kRefused) {
-      state_.replacement.admit(page, entry, Residency::kStuck);
-      continue;
+void Evictor::on_taken(const TakeReport& report) {
+  CHECK(is_taking());
+  std::size_t index = 0;
+  for (const PageRange run : std::span{order_.runs}.first(std::exchange(order_.run_count, 0))) {
+    for (Page page = run.begin; page < run.end; ++page, ++index) {
+      follow(page, report.outcomes[index], report.fingerprints[index]);
     }
-    state_.counters->pages_evicted.add();
-    state_.replacement.note_departure(page, entry);
-    if (outcome == Taken::kHole) {
-      become_empty(entry);
-    } else {
-      tray.owners.back() = page;
-      entry.stamp = tray.first_stamp + position;
-    }
+    if (report.outcomes[index - 1] == Taken::kZero) state_.table.prune(run);
+  }
+  if (2 * filling().used >= buffer_pages_) close_buffer();
+}
+
+void Evictor::follow(Page page, Taken outcome, Fingerprint fingerprint) {
+  PageEntry& entry = state_.table.at(page);
+  Replacement& replacement = state_.replacement;
+  if (outcome == Taken::kSkipped || outcome == Taken::kRefused) {
+    state_.keeps_copies |= entry.has_slot();
+    return replacement.admit(page, entry, outcome == Taken::kRefused ? Residency::kStuck : entry.residency());
+  }
+  state_.counters.pages_evicted.add();
+  replacement.note_departure(page, entry);
+  if (outcome == Taken::kChanged) {
+    EvictionBuffer& buffer = filling();
+    state_.release(PageTable::drop_copy(entry));
+    state_.table.hold_in_buffer(entry, FrameId{buffer.first_frame + buffer.used}, fingerprint);
+    buffer.holders[buffer.used++] = page;
+  } else if (outcome == Taken::kUnchanged && entry.has_slot()) {  // A helper that lies harms only its own.
+    state_.table.mark_far(entry, replacement.departure_time());
+  } else {
+    state_.release(state_.table.mark_empty(entry, replacement.departure_time()));
   }
 }
 
-void Evictor::examine(EvictionBuffer& tray) {
-  const auto warm_up = [&tray](std::size_t position) {
-    if (position < tray.owners.size()) prefetch_start_of(tray.frame(position));
-  };
-  for (std::size_t ahead = 0; ahead < kPagesExaminedTogether; ++ahead) warm_up(tray.examined + ahead);
-  for (std::size_t& position = tray.examined; position < tray.owners.size(); ++position) {
-    warm_up(position + kPagesExaminedTogether);
-    if (tray.owners[position] == kNoPage) continue;
-    PageEntry& entry = state_.table.at(tray.owners[position]);
-    if (needs_write(entry, tray.frame(position))) continue;
-    tray.owners[position] = kNoPage;
-    entry.stamp = state_.replacement.stamp();
+void Evictor::close_buffer() {
+  if (is_taking() || !any_in(Stage::kFilling)) return;
+  EvictionBuffer& buffer = filling();
+  buffer.stage = buffer.used > 0 ? Stage::kClosed : Stage::kIdle;
+  if (buffer.used > 0) state_.counters.eviction_batches.add();
+}
+
+bool Evictor::send(Instant now) {
+  bool progress = false;
+  for (EvictionBuffer& buffer : buffers_) {
+    if (buffer.stage == Stage::kClosed) progress |= try_write(buffer, now);
+    if (buffer.stage != Stage::kReturning || !put_back(buffer)) continue;
+    buffer.stage = Stage::kIdle;
+    progress = true;
   }
+  return progress;
 }
 
-void Evictor::become_empty(PageEntry& entry) {
-  state_.release_slot(entry);
-  entry.state = PageState::kEmpty;
-}
-
-bool Evictor::needs_write(PageEntry& entry, const std::byte* frame) {
-  if (is_zero_page(frame)) {
-    become_empty(entry);
-    return false;
-  }
-  const Fingerprint fingerprint = fingerprint_of(state_.key, frame);
-  if (entry.slot != Slot::kNone && fingerprint == entry.fingerprint) {
-    entry.state = PageState::kFar;
-    ++state_.far_pages;
-    return false;
-  }
-  state_.release_slot(entry);
-  entry.fingerprint = fingerprint;
-  return true;
-}
-
-void Evictor::close_tray() {
-  if (open_ == nullptr) return;
-  state_.counters->eviction_batches.add();
-  unsent_.push_back(open_);
-  open_ = nullptr;
-}
-
-void Evictor::send(Instant now) {
-  if (open_ != nullptr && open_->owners.size() - open_->examined >= kPagesExaminedTogether) examine(*open_);
-  for (EvictionBuffer* tray : unsent_) examine(*tray);
-  while (!unsent_.empty() && try_send(*unsent_.front(), now)) unsent_.erase(unsent_.begin());
-}
-
-bool Evictor::try_send(EvictionBuffer& tray, Instant now) {
-  const std::size_t wanted = tray.owners.size() - std::ranges::count(tray.owners, kNoPage);
-  std::array<Slot, kTrayPages> slots;
+bool Evictor::try_write(EvictionBuffer& buffer, Instant now) {
+  const std::span<const Page> holders = std::span{buffer.holders}.first(buffer.used);
+  const std::size_t wanted = holders.size() - std::ranges::count(holders, kNoPage);
+  if (wanted > 0 && !state_.transfers.can_write()) return false;
+  std::array<Slot, kMaxBufferPages> slots;
   const std::size_t granted = wanted > 0 ? state_.store.allocate(std::span{slots}.first(wanted)) : 0;
   if (granted < wanted && state_.store.room() == Room::kComing) {
     for (const Slot slot : std::span{slots}.first(granted)) state_.store.release(slot);
     return false;
   }
   if (granted < wanted) give_up_for_a_while(now);
-
-  for (std::size_t position = 0; position < tray.owners.size(); ++position) {
-    if (tray.owners[position] == kNoPage) continue;
-    if (tray.ios.size() == granted) {
-      put_back(tray, position);
-      continue;
-    }
-    const Fingerprint fingerprint = state_.table.at(tray.owners[position]).fingerprint;
-    tray.ios.push_back({tray.frame(position), slots[tray.ios.size()], fingerprint});
-    tray.positions.push_back(position);
+  for (std::size_t position = 0, count = 0; count < granted; ++position) {
+    if (holders[position] == kNoPage) continue;
+    state_.count_in(slots[count]);
+    buffer.ios[count] = {address_of(buffer.first_frame + position), slots[count],
+                         state_.table.at(holders[position]).fingerprint()};
+    ++count;
   }
-  if (tray.ios.empty()) {
-    recycle(tray);
-  } else {
-    tray.pages = tray.ios;
-    tray.failed = false;
-    state_.store.submit(tray);
-  }
+  buffer.pages = std::span{buffer.ios}.first(granted);
+  buffer.stage = granted > 0 ? Stage::kWriting : Stage::kReturning;
+  if (granted > 0) state_.transfers.submit(buffer);
   return true;
 }
 
-void Evictor::flush(Instant now) {
-  close_tray();
-  send(now);
-  for (EvictionBuffer* tray : unsent_) {
-    for (std::size_t position = 0; position < tray->owners.size(); ++position) {
-      if (tray->owners[position] != kNoPage) put_back(*tray, position);
+void Evictor::on_finished(Transfer& transfer) {
+  auto& buffer = static_cast<EvictionBuffer&>(transfer);
+  if (!buffer.failed) state_.counters.pages_written.add(buffer.pages.size());
+  for (const PageIo& io : buffer.pages) {
+    Page& page = buffer.holders[(io.frame - address_of(buffer.first_frame)) / kPageBytes];
+    if (page == kNoPage || buffer.failed) {
+      state_.release(io.slot);
+    } else {
+      state_.table.finish_write(state_.table.at(std::exchange(page, kNoPage)), io.slot,
+                                state_.replacement.departure_time());
     }
-    recycle(*tray);
   }
-  unsent_.clear();
+  if (buffer.failed && state_.store.room() == Room::kNone) give_up_for_a_while(state_.clock.now());
+  buffer.stage = Stage::kReturning;
 }
 
-void Evictor::on_written(Transfer& transfer, Instant now) {
-  auto& tray = static_cast<EvictionBuffer&>(transfer);
-  if (!tray.failed) state_.counters->pages_written.add(tray.ios.size());
-  for (std::size_t i = 0; i < tray.ios.size(); ++i) {
-    const Page page = tray.owners[tray.positions[i]];
-    if (page == kNoPage || tray.failed) {
-      state_.store.release(tray.ios[i].slot);
-      if (page != kNoPage) put_back(tray, tray.positions[i]);
-      continue;
-    }
-    PageEntry& entry = state_.table.at(page);
-    entry.state = PageState::kFar;
-    entry.slot = tray.ios[i].slot;
-    entry.stamp = state_.replacement.stamp();
-    ++state_.far_pages;
-  }
-  if (tray.failed && state_.store.room() == Room::kNone) give_up_for_a_while(now);
-  recycle(tray);
-}
-
-void Evictor::rescue(Page page, PageEntry& entry) {
-  state_.replacement.note_arrival(page, entry, Arrival::kDemand);
-  put_back(trays_[entry.stamp / kTrayPages], entry.stamp % kTrayPages);
-}
-
-void Evictor::put_back(EvictionBuffer& tray, std::size_t position) {
-  const Page page = std::exchange(tray.owners[position], kNoPage);
-  state_.memory.install(PageRange::single(page), tray.frame(position));
+bool Evictor::put_back(Page page) {
   PageEntry& entry = state_.table.at(page);
-  state_.keeps_copies |= entry.slot != Slot::kNone;
+  const std::byte* const frame = address_of(static_cast<std::uint32_t>(entry.frame()));
+  if (state_.memory.install(PageRange::single(page), frame).stop == Installed::Stop::kChanging) return false;
+  abandon(entry);
   state_.replacement.admit(page, entry);
+  return true;
 }
 
-void Evictor::recycle(EvictionBuffer& tray) {
-  state_.memory.vacate({tray.frames, tray.owners.size() * kPageBytes});
-  buffer_pages_ -= tray.owners.size();
-  tray.examined = 0;
-  tray.owners.clear();
-  tray.ios.clear();
-  tray.positions.clear();
-  idle_.push_back(&tray);
+bool Evictor::put_back(EvictionBuffer& buffer) {
+  return std::ranges::all_of(std::span{buffer.holders}.first(buffer.used),
+                             [this](Page page) { return page == kNoPage || put_back(page); });
+}
+
+bool Evictor::put_all_back() {
+  return std::ranges::all_of(buffers_, [this](EvictionBuffer& buffer) { return put_back(buffer); });
+}
+
+void Evictor::trim() {
+  for (EvictionBuffer& buffer : buffers_) {
+    if (buffer.stage != Stage::kIdle || buffer.touched == 0) continue;
+    state_.memory.vacate({address_of(buffer.first_frame), std::exchange(buffer.touched, 0) * kPageBytes});
+  }
 }
 
 }  // namespace farheap

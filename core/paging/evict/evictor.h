@@ -1,94 +1,93 @@
-// Takes pages out. They gather in a tray, a little at a time; zero and unchanged ones are soon dropped,
-// and the rest leave as one write when the tray is full. Until that is acknowledged the tray holds the
-// page, so a fault on it is answered from there. For the pager's thread.
+// Has the helper take victims out. Zero and unchanged pages are then gone. The others gather in an eviction
+// buffer, and leave as one write. Until that is acknowledged the buffer holds the page, so a fault on it is
+// answered from there. For the pager's thread.
 #pragma once
 
 #include <array>
 #include <cstdint>
-#include <vector>
 
+#include "core/paging/evict/take_order.h"
 #include "core/paging/paging_state.h"
 
 namespace farheap {
 
-class Evictor {
+class Evictor final : TransferOwner {
  public:
-  static constexpr std::size_t kTrayPages = 256;
-  static constexpr std::size_t kMaxTrays = 4;
-  static constexpr std::size_t kFrameBytes = kMaxTrays * kTrayPages * kPageBytes;
+  static constexpr std::size_t kBuffers = 4;
+  static constexpr std::size_t kMaxBufferPages = TakeOrder::kMaxPages;
+  static constexpr std::size_t kFrames = kBuffers * kMaxBufferPages;
 
   explicit Evictor(PagingState& state);
+  Evictor(const Evictor&) = delete;
+  virtual ~Evictor() { CHECK(!is_writing()); }
 
-  // How much of each tray to use.
-  void set_tray_pages(std::size_t pages) { tray_pages_ = pages; }
+  // How much of each buffer to use.
+  void set_buffer_pages(std::size_t pages) { buffer_pages_ = pages; }
 
-  // False while every tray waits for the store.
-  bool has_tray() const { return open_ != nullptr || !idle_.empty(); }
   // False while eviction is unsafe or the store has no room, so that waiting for it would be in vain.
   bool is_possible(Instant now);
-  bool awaits_slots() const { return !unsent_.empty(); }
+  // False while the helper has an order, or every buffer waits for the store.
+  bool can_order() const {
+    return !is_taking() && state_.memory.is_ready() && (any_in(Stage::kFilling) || any_in(Stage::kIdle));
+  }
+  // Gives the helper an order for up to `max_pages`. False if there was no victim.
+  bool evict(std::uint64_t max_pages);
+  void on_taken(const TakeReport& report);
 
-  // Takes out up to `max_pages` pages, in at most `max_runs` runs. Returns what it tried.
-  Haul evict(std::uint64_t max_pages, std::uint64_t max_runs);
+  // Lets the buffer that is filling go before it is full.
+  void close_buffer();
+  // Writes closed buffers for which there are slots, and puts back what could not be written. True if it did.
+  bool send(Instant now);
+  // Puts back every leaving page, without waiting for any write. False if some must be tried again.
+  bool put_all_back();
+  // Gives up the memory of idle buffers.
+  void trim();
 
-  // Lets the open tray go before it is full.
-  void close_tray();
-  // Looks at what has been taken out, and sends the closed trays if there are slots for them.
-  void send(Instant now);
-  // Sends the open tray as it is, and puts back the pages of those that would have to wait.
-  void flush(Instant now);
-  void on_written(Transfer& transfer, Instant now);
-
+  // Makes a leaving page resident again. False if the mappings are changing.
+  bool put_back(Page page);
   // Lets go of a leaving page whose contents are no longer wanted.
-  void abandon(const PageEntry& entry) {
-    trays_[entry.stamp / kTrayPages].owners[entry.stamp % kTrayPages] = kNoPage;
-  }
+  void abandon(const PageEntry& entry) { page_in(entry.frame()) = kNoPage; }
   // Follows a leaving page to its new address.
-  void relabel(const PageEntry& entry, Page page) {
-    trays_[entry.stamp / kTrayPages].owners[entry.stamp % kTrayPages] = page;
-  }
-  // Makes a leaving page resident again.
-  void rescue(Page page, PageEntry& entry);
+  void relabel(const PageEntry& entry, Page page) { page_in(entry.frame()) = page; }
 
-  // The frames that trays hold.
-  std::uint64_t buffer_pages() const { return buffer_pages_; }
-  bool is_writing() const { return idle_.size() + (open_ != nullptr ? 1 : 0) < kMaxTrays; }
-  bool is_idle() const { return idle_.size() == kMaxTrays; }
+  bool is_taking() const { return order_.run_count > 0; }
+  bool is_writing() const { return any_in(Stage::kWriting); }
+  bool has_unsent() const { return any_in(Stage::kClosed) || any_in(Stage::kReturning); }
+  // The frames that have memory behind them.
+  std::uint64_t touched_frames() const;
 
  private:
   static constexpr Page kNoPage = UINT64_MAX;
 
-  struct EvictionBuffer : Transfer {
-    std::byte* frame(std::size_t position) const { return frames + position * kPageBytes; }
+  enum class Stage : std::uint8_t { kIdle, kFilling, kClosed, kWriting, kReturning };
 
-    std::byte* frames = nullptr;
-    std::uint32_t first_stamp = 0;       // A leaving page's stamp is this plus its position.
-    std::size_t examined = 0;            // The positions before this have been.
-    std::vector<Page> owners;            // By position: the page that still depends on the frame.
-    std::vector<PageIo> ios;             // The write.
-    std::vector<std::size_t> positions;  // Of each page of the write.
+  struct EvictionBuffer : Transfer {
+    Stage stage = Stage::kIdle;
+    std::uint32_t first_frame = 0;
+    std::uint32_t used = 0;
+    std::uint32_t touched = 0;
+    std::array<Page, kMaxBufferPages> holders;  // By frame: the page that still depends on it.
+    std::array<PageIo, kMaxBufferPages> ios;
   };
 
+  bool any_in(Stage stage) const;
+  EvictionBuffer& filling();
+  Page& page_in(FrameId frame);
+  std::byte* address_of(std::uint32_t frame) const { return &state_.evict_frames[frame * kPageBytes]; }
+
   PageRange next_victims(std::uint64_t max_pages);
-  void take_or_keep(PageRange victims);
-  void take(PageRange run);
-  // Decides what becomes of the pages that have come into the tray since the last time.
-  void examine(EvictionBuffer& tray);
-  bool needs_write(PageEntry& entry, const std::byte* frame);
-  void become_empty(PageEntry& entry);
-  // False if the tray must go on waiting for slots.
-  bool try_send(EvictionBuffer& tray, Instant now);
-  void put_back(EvictionBuffer& tray, std::size_t position);
-  void recycle(EvictionBuffer& tray);
+  void order_or_keep(PageRange victims);
+  void follow(Page page, Taken outcome, Fingerprint fingerprint);
+  // False if the buffer must go on waiting for slots.
+  bool try_write(EvictionBuffer& buffer, Instant now);
+  void on_finished(Transfer& transfer) override;
+  bool put_back(EvictionBuffer& buffer);
   void give_up_for_a_while(Instant now);
 
   PagingState& state_;
-  std::array<EvictionBuffer, kMaxTrays> trays_;
-  std::vector<EvictionBuffer*> idle_;
-  std::vector<EvictionBuffer*> unsent_;
-  EvictionBuffer* open_ = nullptr;
-  std::size_t tray_pages_ = kTrayPages;
-  std::uint64_t buffer_pages_ = 0;
+  std::array<EvictionBuffer, kBuffers> buffers_;
+  TakeOrder order_;
+  std::size_t buffer_pages_ = kMaxBufferPages;
   std::uint64_t pages_since_retry_ = 0;
   Instant next_attempt_{};
 };

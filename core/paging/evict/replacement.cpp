@@ -6,7 +6,6 @@
 namespace farheap {
 namespace {
 
-constexpr unsigned kArrivals = static_cast<unsigned>(Arrival::kDemandAgain) + 1;
 // Where each class of age, in ticks, and of heat ends.
 constexpr std::array<std::uint32_t, 5> kAges = {8, 24, 72, 216, 648};
 constexpr std::array<float, 4> kHeats = {0.1F, 0.3F, 0.9F, 2.7F};
@@ -35,7 +34,9 @@ unsigned class_of(Value value, const std::array<Value, size>& ends) {
   return index;
 }
 
-Arrival arrival_of(const PageEntry& entry) { return static_cast<Arrival>(entry.kind % kArrivals); }
+ReturnRates::Kind kind_of(const PageEntry& entry, unsigned circumstances) {
+  return static_cast<ReturnRates::Kind>(circumstances * kArrivals + static_cast<unsigned>(entry.arrival()));
+}
 
 // While nothing comes back, as in a scan, the newest pages should leave and those that have shown their
 // worth be undisturbed.
@@ -52,7 +53,7 @@ ReturnRates::Rates handicaps() {
 
 }  // namespace
 
-Replacement::Replacement(PageTable& table) : table_(table), rates_(handicaps()) {}
+Replacement::Replacement(PageTable& table) : table_(&table), rates_(handicaps()) {}
 
 void Replacement::set_capacity(std::uint64_t pages) {
   if (pages == capacity_) return;
@@ -63,7 +64,7 @@ void Replacement::set_capacity(std::uint64_t pages) {
 }
 
 Tile& Replacement::current_tile(Page page) {
-  Tile& tile = *table_.tile_of(page);
+  Tile& tile = *table_->tile_of(page);
   tile.age_to(departures_.tick);
   return tile;
 }
@@ -80,26 +81,24 @@ void Replacement::note_arrival(Page page, PageEntry& entry, Arrival arrival) {
                                                : kCostInStream);
   if (waited_for && ticks < kTicksPerTurnover / 2) arrival = Arrival::kDemandAgain;
   if (arrival == Arrival::kStream && ticks < kTicksPerTurnover) arrival = Arrival::kStreamAgain;
-  entry.kind = static_cast<std::uint8_t>(arrival);
+  entry.set_history(arrival);
 }
 
 void Replacement::end_absence(Page page, const PageEntry& entry, double cost) {
-  if ((table_.tile_of(page)->away & Tile::bit_of(page)) == 0) return;
+  if ((table_->tile_of(page)->away & Tile::bit_of(page)) == 0) return;
   current_tile(page).away &= ~Tile::bit_of(page);
-  rates_.on_absence_ended(entry.kind, ticks_away(entry), cost);
+  rates_.on_absence_ended(kind_of(entry, entry.circumstances()), ticks_away(entry), cost);
 }
 
 void Replacement::admit(Page page, PageEntry& entry, Residency residency) {
   end_absence(page, entry, 0);  // For a page that is put back. Any other has been through `note_arrival`.
-  entry.state = PageState::kResident;
-  entry.residency = residency;
-  entry.stamp = admissions_.stamp();
+  table_->admit(entry, residency, admissions_.now());
   ++sizes_[static_cast<std::size_t>(residency)];
   if (residency == Residency::kCold) cold_.add(page);
   if (residency == Residency::kStuck) stuck_.add(page);
   if (residency != Residency::kOrdinary) return;
 
-  Tile& tile = *table_.tile_of(page);
+  Tile& tile = *table_->tile_of(page);
   if (tile.ordinary == 0) {
     tile.place = static_cast<std::uint32_t>(tiles_.size());
     tiles_.push_back(round_down(page, Tile::kPages));
@@ -109,28 +108,27 @@ void Replacement::admit(Page page, PageEntry& entry, Residency residency) {
 }
 
 void Replacement::withdraw(Page page, const PageEntry& entry) {
-  if (entry.state != PageState::kResident) return end_absence(page, entry, 0);
-  --sizes_[static_cast<std::size_t>(entry.residency)];
-  if (entry.residency == Residency::kCold) cold_.remove(page);
-  if (entry.residency == Residency::kStuck) stuck_.remove(page);
-  if (entry.residency != Residency::kOrdinary) return;
+  if (!entry.is(PageState::kResident)) return end_absence(page, entry, 0);
+  --sizes_[static_cast<std::size_t>(entry.residency())];
+  if (entry.residency() == Residency::kCold) cold_.remove(page);
+  if (entry.residency() == Residency::kStuck) stuck_.remove(page);
+  if (entry.residency() != Residency::kOrdinary) return;
 
-  Tile& tile = *table_.tile_of(page);
+  Tile& tile = *table_->tile_of(page);
   if ((tile.ordinary &= ~Tile::bit_of(page)) != 0) return;
-  table_.tile_of(tiles_.back())->place = tile.place;
+  table_->tile_of(tiles_.back())->place = tile.place;
   tiles_[tile.place] = tiles_.back();
   tiles_.pop_back();
 }
 
-ReturnRates::Kind Replacement::kind_of(const PageEntry& entry, unsigned warmth) const {
-  const std::size_t circumstances = class_of(admissions_.since(entry), kAges) * (kHeats.size() + 1) + warmth;
-  return static_cast<ReturnRates::Kind>(circumstances * kArrivals + entry.kind % kArrivals);
+unsigned Replacement::circumstances_of(const PageEntry& entry, unsigned warmth) const {
+  return class_of(admissions_.since(entry.admitted_at()), kAges) * (kHeats.size() + 1) + warmth;
 }
 
 bool Replacement::is_young(const PageEntry& entry) const {
-  const std::uint32_t age = admissions_.since(entry);
+  const std::uint32_t age = admissions_.since(entry.admitted_at());
   // One hint may ask for half the capacity.
-  return arrival_of(entry) == Arrival::kHinted ? age * tick_pages_ < capacity_ / 2 : age < grace_ticks_;
+  return entry.arrival() == Arrival::kHinted ? age * tick_pages_ < capacity_ / 2 : age < grace_ticks_;
 }
 
 float Replacement::rate_accepted_after(float rounds) const {
@@ -145,19 +143,19 @@ Page Replacement::find_victim() {
       ++admissions_.tick;  // Nearly every page is young, so all must grow older.
       passed_over -= round_pages;
     }
-    if (hand_ % Tile::kPages == 0 || table_.tile_of(hand_) == nullptr) {
+    if (hand_ % Tile::kPages == 0 || table_->tile_of(hand_) == nullptr) {
       hand_ = tiles_[random_.below(tiles_.size())];
     }
     const Tile& tile = current_tile(hand_);
     const unsigned warmth = class_of(tile.heat(), kHeats);
     const float accepted =
         rate_accepted_after(static_cast<float>(passed_over) / static_cast<float>(round_pages));
-    const PageEntry* entries = table_.find(hand_);
+    const PageEntry* entries = table_->find(hand_);
     for (std::uint64_t rest = tile.ordinary >> hand_ % Tile::kPages; rest != 0; rest &= rest - 1) {
       const int offset = std::countr_zero(rest);
       ++passed_over;
       if (is_young(entries[offset])) continue;
-      const ReturnRates::Kind kind = kind_of(entries[offset], warmth);
+      const ReturnRates::Kind kind = kind_of(entries[offset], circumstances_of(entries[offset], warmth));
       rates_.on_seen(kind);
       if (rates_.rate_of(kind) <= accepted) return hand_ + offset;
     }
@@ -165,11 +163,11 @@ Page Replacement::find_victim() {
 }
 
 bool Replacement::may_follow(Page page) {
-  const Tile* tile = table_.tile_of(page);
+  const Tile* tile = table_->tile_of(page);
   if (tile == nullptr || (tile->ordinary & Tile::bit_of(page)) == 0) return false;
-  const PageEntry& entry = *table_.find(page);
+  const PageEntry& entry = *table_->find(page);
   if (is_young(entry)) return false;
-  const ReturnRates::Kind kind = kind_of(entry, class_of(heat_at(page), kHeats));
+  const ReturnRates::Kind kind = kind_of(entry, circumstances_of(entry, class_of(heat_at(page), kHeats)));
   if (rates_.rate_of(kind) > dearest_follower(rates_.bar())) return false;
   rates_.on_seen(kind);
   return true;
@@ -186,21 +184,20 @@ PageRange Replacement::next_victims(std::uint64_t max_pages) {
 
 PageRange Replacement::withdraw_all(PageRange pages) {
   for (Page page = pages.begin; page < pages.end; ++page) {
-    PageEntry& entry = *table_.find(page);
+    PageEntry& entry = *table_->find(page);
     withdraw(page, entry);
-    entry.state = PageState::kLeaving;
+    table_->begin_take(entry);
   }
   return pages;
 }
 
 void Replacement::note_departure(Page page, PageEntry& entry) {
-  if (entry.residency == Residency::kOrdinary) {  // Any other was not our choice, and teaches nothing.
+  if (entry.residency() == Residency::kOrdinary) {  // Any other was not our choice, and teaches nothing.
     Tile& tile = current_tile(page);
-    entry.kind = kind_of(entry, class_of(tile.heat(), kHeats));
+    entry.set_history(entry.arrival(), circumstances_of(entry, class_of(tile.heat(), kHeats)));
     tile.away |= Tile::bit_of(page);
-    rates_.on_departure(entry.kind);
+    rates_.on_departure(kind_of(entry, entry.circumstances()));
   }
-  entry.stamp = stamp();
   if (departures_.count_page(tick_pages_)) rates_.tick(capacity_);
 }
 

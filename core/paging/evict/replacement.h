@@ -17,39 +17,29 @@
 
 namespace farheap {
 
-enum class Arrival : std::uint8_t {
-  kFresh,      // First touched.
-  kHinted,     // The program asked for it.
-  kStream,     // Read ahead of a stream.
-  kNeighbour,  // Brought along with a page nearby.
-  kDemand,     // A thread waited for it.
-  // `note_arrival` turns kStream and kDemand into these, for a page that has not been away for long.
-  kStreamAgain,
-  kDemandAgain,
-};
-
 class Replacement {
  public:
   explicit Replacement(PageTable& table);
+  // For fork: `table` is a copy of the parent's.
+  Replacement(PageTable& table, const Replacement& parent) : Replacement(parent) { table_ = &table; }
 
   void set_capacity(std::uint64_t pages);
   std::uint64_t capacity() const { return capacity_; }
 
-  // A page is on its way in. Call it while the entry has the state and stamp that eviction left.
+  // A page is on its way in. Call it while the entry is as eviction left it.
   void note_arrival(Page page, PageEntry& entry, Arrival arrival);
   // Makes the page resident.
   void admit(Page page, PageEntry& entry, Residency residency = Residency::kOrdinary);
   // Lets go of a page in any state. The caller gives it a new one, or admits it again.
   void withdraw(Page page, const PageEntry& entry);
 
-  // Withdraws at most `max_pages` adjacent pages, the next to go, and marks them as leaving.
+  // Withdraws at most `max_pages` adjacent pages, the next to go, and marks them as being taken.
   PageRange next_victims(std::uint64_t max_pages);
   // Likewise, of those that are stuck, each in its turn.
   PageRange next_stuck(std::uint64_t max_pages) { return withdraw_all(stuck_.next_run(max_pages)); }
-  // Records that a victim has left.
+  // Records that a victim has left. Call it before the entry gets its new state.
   void note_departure(Page page, PageEntry& entry);
-  // The stamp of a page that leaves now.
-  std::uint32_t stamp() const { return departures_.stamp(); }
+  Tick departure_time() const { return departures_.now(); }
 
   // For a far page: how many pages have been evicted since it was.
   std::uint64_t distance_of(const PageEntry& entry) const { return ticks_away(entry) * tick_pages_; }
@@ -76,26 +66,27 @@ class Replacement {
       tick += pages == 0 ? 1 : 0;
       return pages == 0;
     }
-    std::uint32_t stamp() const { return tick & PageEntry::kStampMask; }
-    std::uint32_t since(const PageEntry& entry) const { return (tick - entry.stamp) & PageEntry::kStampMask; }
+    Tick now() const { return Tick{tick & kMask}; }
+    std::uint32_t since(Tick then) const { return (tick - static_cast<std::uint32_t>(then)) & kMask; }
 
+    static constexpr std::uint32_t kMask = (1U << kTickBits) - 1;
     std::uint64_t pages = 0;
     std::uint32_t tick = 0;
   };
 
   std::uint32_t ticks_away(const PageEntry& entry) const {
-    return entry.state == PageState::kLeaving ? 0 : departures_.since(entry);
+    return entry.is(PageState::kLeaving) ? 0 : departures_.since(entry.departed_at());
   }
   Tile& current_tile(Page page);
   void end_absence(Page page, const PageEntry& entry, double cost);
-  ReturnRates::Kind kind_of(const PageEntry& entry, unsigned warmth) const;
+  unsigned circumstances_of(const PageEntry& entry, unsigned warmth) const;
   bool is_young(const PageEntry& entry) const;
   float rate_accepted_after(float rounds) const;
   Page find_victim();
   bool may_follow(Page page);
   PageRange withdraw_all(PageRange pages);
 
-  PageTable& table_;
+  PageTable* table_;
   ReturnRates rates_;
   std::vector<Page> tiles_;  // The first page of each that has ordinary pages.
   PageSet cold_;

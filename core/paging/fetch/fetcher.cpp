@@ -1,139 +1,146 @@
 #include "core/paging/fetch/fetcher.h"
 
-#include "core/base/log.h"
+#include <algorithm>
+#include <utility>
 
 namespace farheap {
+namespace {
+
+// The adjacent pages that the batch is to install next. Empty for one that was cancelled.
+PageRange next_run(const FetchBatch& batch) {
+  PageRange run{batch.targets[batch.installed].page, batch.targets[batch.installed].page};
+  for (std::size_t index = batch.installed;
+       index < batch.size && !batch.cancelled[index] && batch.targets[index].page == run.end; ++index) {
+    ++run.end;
+  }
+  return run;
+}
+
+}  // namespace
 
 Fetcher::Fetcher(PagingState& state) : state_(state) {
-  CHECK(state.fetch_frames.size() >= kFrameBytes);
-  std::byte* frames = state.fetch_frames.data();
-  installing_.reserve(batches_.size());
-  for (std::uint32_t id = 0; id < batches_.size(); ++id) {
-    Batch& batch = batches_[id];
-    const bool bulk = id < kMaxBulkBatches;
-    const std::size_t capacity = bulk ? kBatchPages : 1;
-    batch.memory = &state.memory;
-    batch.frames = frames;
-    batch.id = id;
-    batch.targets.reserve(capacity);
-    batch.ios.reserve(capacity);
-    batch.stamps.reserve(capacity);
-    frames += capacity * kPageBytes;
-    (bulk ? idle_bulk_ : idle_demand_).push_back(&batch);
-  }
+  batches_.reserve(kMaxBulkBatches + TransferPool::kDemandBatches);
 }
 
 void Fetcher::demand(Page page, Arrival arrival) {
   if (state_.probes != nullptr) state_.probes->fetch(page);
-  start(idle_demand_, {&page, 1}, Transfer::Kind::kDemand, arrival);
+  start({&page, 1}, Transfer::Kind::kDemand, arrival);
 }
 
 void Fetcher::bring(std::span<const Page> pages, Arrival arrival) {
-  CHECK(pages.size() <= kBatchPages);
+  CHECK(pages.size() <= FetchBatch::kMaxPages);
   if (state_.probes != nullptr && arrival != Arrival::kFresh)
     state_.probes->prefetch(pages.front(), pages.size());
-  start(idle_bulk_, pages, Transfer::Kind::kPrefetch, arrival);
+  ++bulk_count_;
+  start(pages, Transfer::Kind::kPrefetch, arrival);
 }
 
-void Fetcher::start(std::vector<Batch*>& idle, std::span<const Page> pages, Transfer::Kind kind,
-                    Arrival arrival) {
-  Batch& batch = *idle.back();
-  idle.pop_back();
+void Fetcher::start(std::span<const Page> pages, Transfer::Kind kind, Arrival arrival) {
+  FetchBatch& batch = state_.transfers.take_batch(kind);
+  // What a thread waits for is installed first.
+  batches_.insert(kind == Transfer::Kind::kDemand ? batches_.begin() : batches_.end(), &batch);
   batch.zeros = arrival == Arrival::kFresh;
-  batch.targets.assign(pages.begin(), pages.end());
-  for (const Page page : pages) {
-    PageEntry& entry = state_.table.at(page);
-    CHECK(entry.state == (batch.zeros ? PageState::kEmpty : PageState::kFar));
-    if (!batch.zeros) {
-      batch.ios.push_back({batch.frames + batch.ios.size() * kPageBytes, entry.slot, entry.fingerprint});
-      batch.stamps.push_back(entry.stamp);
-      state_.counters->refault_distance_pages.record(state_.replacement.distance_of(entry));
-    }
-    state_.replacement.note_arrival(page, entry, arrival);
-    entry.state = PageState::kArriving;
-    entry.stamp = batch.id;
+  batch.size = pages.size();
+  batch.installed = 0;
+  batch.cancelled.reset();
+  for (std::size_t index = 0; index < pages.size(); ++index) {
+    PageEntry& entry = state_.table.at(pages[index]);
+    CHECK(entry.is(batch.zeros ? PageState::kEmpty : PageState::kFar));
+    batch.targets[index] = {pages[index], entry.departed_at()};
+    batch.ios[index] = {batch.frames + index * kPageBytes, entry.slot(), entry.fingerprint()};
+    if (!batch.zeros) state_.counters.refault_distance_pages.record(state_.replacement.distance_of(entry));
+    state_.replacement.note_arrival(pages[index], entry, arrival);
+    state_.table.begin_arrival(entry, batch.id);
   }
-  arriving_pages_ += pages.size();
-  if (batch.zeros) return install(batch);
-
-  buffer_pages_ += pages.size() - std::min(pages.size(), batch.frames_used);
-  batch.frames_used = std::max(batch.frames_used, pages.size());
-  batch.kind = kind;
-  batch.pages = batch.ios;
-  batch.failed = false;
-  batch.reading = true;
-  batch.hurried = kind == Transfer::Kind::kDemand;
-  state_.store.submit(batch);
+  batch.reading = !batch.zeros;
+  if (batch.zeros) return;
+  batch.pages = batch.ios.first(batch.size);
+  batch.key = &state_.key;
+  batch.owner = this;
+  batch.promoted = kind == Transfer::Kind::kDemand;
+  state_.transfers.submit(batch);
 }
 
-void Fetcher::hurry(const PageEntry& entry) {
-  Batch& batch = batches_[entry.stamp];
-  if (!batch.reading || batch.hurried) return;
-  batch.hurried = true;
-  state_.store.promote(batch);
+void Fetcher::promote(const PageEntry& entry) {
+  FetchBatch& batch = state_.transfers[entry.batch()];
+  if (batch.reading && !std::exchange(batch.promoted, true)) state_.store.promote(batch);
 }
 
-void Fetcher::on_read(Transfer& transfer) {
-  auto& batch = static_cast<Batch&>(transfer);
+void Fetcher::cancel(PageRange range) {
+  for (FetchBatch* batch : batches_) {
+    for (std::size_t index = batch->installed; index < batch->size; ++index) {
+      if (batch->cancelled[index] || !range.contains(batch->targets[index].page)) continue;
+      batch->cancelled[index] = true;
+      if (!batch->zeros) state_.retain(batch->ios[index].slot);
+      turn_back(batch->targets[index]);
+    }
+  }
+}
+
+void Fetcher::turn_back(const FetchBatch::Target& target) {
+  PageEntry& entry = state_.table.at(target.page);
+  if (entry.has_slot()) return state_.table.mark_far(entry, target.departed_at);
+  state_.release(state_.table.mark_empty(entry, target.departed_at));
+}
+
+void Fetcher::on_finished(Transfer& transfer) {
+  auto& batch = static_cast<FetchBatch&>(transfer);
   batch.reading = false;
-  if (batch.failed) {
-    for (std::size_t i = 0; i < batch.targets.size(); ++i) {
-      PageEntry& entry = state_.table.at(batch.targets[i]);
-      entry.state = PageState::kFar;
-      entry.stamp = batch.stamps[i];
-    }
-    return retire(batch);
+  if (!batch.failed) {
+    state_.counters.pages_fetched.add(batch.size);
+    if (batch.kind == Transfer::Kind::kPrefetch) state_.counters.pages_prefetched.add(batch.size);
+    return;
   }
-  state_.far_pages -= batch.targets.size();
-  state_.counters->pages_fetched.add(batch.targets.size());
-  if (batch.kind == Transfer::Kind::kPrefetch) state_.counters->pages_prefetched.add(batch.targets.size());
-  install(batch);
+  const bool is_lost = batch.kind == Transfer::Kind::kDemand && batch.cancelled.none();
+  for (; batch.installed < batch.size; ++batch.installed) {
+    if (!batch.cancelled[batch.installed]) turn_back(batch.targets[batch.installed]);
+  }
+  if (is_lost) state_.memory.lose(batch.loss);
 }
 
-void Fetcher::install(Batch& batch) {
-  installing_.push_back(&batch);
-  batch.begin();
-  state_.pauses.on_arrivals(batch.targets.size());
-  // A worker would keep a core in the program, and so spoil the pauses.
-  state_.pauses.waits_for_pause() ? batch.run() : state_.crew.start(batch, batch.targets.size());
-}
-
-void Fetcher::Batch::work() {
-  for_each_run(targets, [this](PageRange run, std::size_t position) {
-    memory->install(run, zeros ? nullptr : frames + position * kPageBytes);
-  });
-}
-
-bool Fetcher::reap() {
-  if (installing_.empty()) return false;
-  const bool short_of_slots = state_.out_of_slots || state_.store.is_scarce();
-  return 0 < std::erase_if(installing_, [&](Batch* batch) {
-           if (!batch->done()) return false;
-           for (const Page page : batch->targets) {
-             PageEntry& entry = state_.table.at(page);
-             if (short_of_slots) state_.release_slot(entry);
-             state_.keeps_copies |= entry.slot != Slot::kNone;
-             state_.replacement.admit(page, entry);
-           }
+bool Fetcher::install() {
+  return 0 < std::erase_if(batches_, [this](FetchBatch* batch) {
+           if (batch->reading || !install(*batch)) return false;
            retire(*batch);
            return true;
          });
 }
 
-void Fetcher::retire(Batch& batch) {
-  arriving_pages_ -= batch.targets.size();
-  batch.targets.clear();
-  batch.ios.clear();
-  batch.stamps.clear();
-  (batch.id < kMaxBulkBatches ? idle_bulk_ : idle_demand_).push_back(&batch);
+bool Fetcher::install(FetchBatch& batch) {
+  while (batch.installed < batch.size) {
+    const PageRange run = next_run(batch);
+    if (run.empty()) {
+      ++batch.installed;
+      continue;
+    }
+    const Installed done =
+        state_.memory.install(run, batch.zeros ? nullptr : batch.ios[batch.installed].frame);
+    for (Page page = run.begin; page < run.begin + done.pages; ++page) admit(page);
+    batch.installed += done.pages;
+    if (done.stop == Installed::Stop::kChanging) return false;
+    if (done.stop != Installed::Stop::kOccupied) continue;
+    // An empty page that is present has been discarded, and the kernel has yet to drop it. Saving it would
+    // bring it back.
+    const FetchBatch::Target& occupied = batch.targets[batch.installed++];
+    batch.zeros ? turn_back(occupied) : admit(occupied.page);
+  }
+  return true;
 }
 
-bool Fetcher::touches(PageRange range) const {
-  if (arriving_pages_ == 0) return false;
-  return std::ranges::any_of(batches_, [range](const Batch& batch) {
-    const auto first = std::ranges::lower_bound(batch.targets, range.begin);
-    return first != batch.targets.end() && *first < range.end;
-  });
+void Fetcher::admit(Page page) {
+  PageEntry& entry = state_.table.at(page);
+  state_.replacement.admit(page, entry);
+  state_.keeps_copies |= entry.has_slot();
+  if (entry.has_slot() && (state_.out_of_slots || state_.store.is_scarce()))
+    state_.release(PageTable::drop_copy(entry));
+}
+
+void Fetcher::retire(FetchBatch& batch) {
+  for (std::size_t index = 0; batch.cancelled.any() && index < batch.size; ++index) {
+    if (batch.cancelled[index]) state_.release(batch.ios[index].slot);
+  }
+  if (batch.kind == Transfer::Kind::kPrefetch) --bulk_count_;
+  state_.transfers.give_back(batch);
 }
 
 }  // namespace farheap

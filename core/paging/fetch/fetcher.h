@@ -2,8 +2,6 @@
 // flight at once, and none waits for another. For the pager's thread.
 #pragma once
 
-#include <array>
-#include <cstdint>
 #include <span>
 #include <vector>
 
@@ -11,68 +9,49 @@
 
 namespace farheap {
 
-class Fetcher {
+class Fetcher final : TransferOwner {
  public:
-  static constexpr std::size_t kBatchPages = 64;
-  static constexpr std::size_t kMaxBulkBatches = 16;
-  static constexpr std::size_t kMaxDemandReads = 256;
-  static constexpr std::size_t kFrameBytes = (kMaxBulkBatches * kBatchPages + kMaxDemandReads) * kPageBytes;
+  static constexpr std::size_t kMaxBulkBatches = TransferPool::kBulkBatches / 2;
 
   explicit Fetcher(PagingState& state);
+  Fetcher(const Fetcher&) = delete;
+  virtual ~Fetcher() { CHECK(is_idle()); }
 
   void set_bulk_batches(std::size_t count) { bulk_limit_ = count; }
 
-  bool can_demand() const { return !idle_demand_.empty(); }
+  bool can_demand() const { return state_.transfers.has_batch(Transfer::Kind::kDemand); }
   // Starts an Urgent read of one far page.
   void demand(Page page, Arrival arrival);
 
-  bool can_bring() const { return kMaxBulkBatches - idle_bulk_.size() < bulk_limit_; }
-  // Starts on at most kBatchPages pages, in rising order, that are all empty if `arrival` is kFresh and
-  // otherwise all far.
+  bool can_bring() const {
+    return bulk_count_ < bulk_limit_ && state_.transfers.has_batch(Transfer::Kind::kPrefetch);
+  }
+  // Starts on at most FetchBatch::kMaxPages pages, in rising order, that are all empty if `arrival` is kFresh
+  // and otherwise all far.
   void bring(std::span<const Page> pages, Arrival arrival);
 
   // A thread now waits for this arriving page.
-  void hurry(const PageEntry& entry);
-  bool is_reading(const PageEntry& arriving) const { return batches_[arriving.stamp].reading; }
+  void promote(const PageEntry& entry);
+  // Puts the arriving pages of `range` back as they were, without waiting for their reads.
+  void cancel(PageRange range);
+  // Makes resident what has been read, as far as the mappings allow. True if it made any so.
+  bool install();
 
-  void on_read(Transfer& transfer);
-  // Makes resident the pages whose installation has ended. True if there were any.
-  bool reap();
-
-  std::uint64_t arriving_pages() const { return arriving_pages_; }
-  bool touches(PageRange range) const;
-  // The frames that have ever been used.
-  std::uint64_t buffer_pages() const { return buffer_pages_; }
+  bool is_idle() const { return batches_.empty(); }
 
  private:
-  struct Batch final : Transfer, Job {
-    void work() override;
-
-    Memory* memory = nullptr;
-    std::byte* frames = nullptr;
-    std::uint32_t id = 0;
-    bool zeros = false;
-    bool reading = false;
-    bool hurried = false;
-    std::size_t frames_used = 0;
-    std::vector<Page> targets;
-    std::vector<PageIo> ios;
-    std::vector<std::uint32_t> stamps;  // As eviction left them, in case the read fails.
-  };
-
-  void start(std::vector<Batch*>& idle, std::span<const Page> pages, Transfer::Kind kind, Arrival arrival);
-  void install(Batch& batch);
-  void retire(Batch& batch);
+  void start(std::span<const Page> pages, Transfer::Kind kind, Arrival arrival);
+  void on_finished(Transfer& transfer) override;
+  // True once all of it is dealt with.
+  bool install(FetchBatch& batch);
+  void admit(Page page);
+  void turn_back(const FetchBatch::Target& target);
+  void retire(FetchBatch& batch);
 
   PagingState& state_;
-  std::array<Batch, kMaxBulkBatches + kMaxDemandReads> batches_;
-  // Stacks, so that the same few frames are used again while they are in cache.
-  std::vector<Batch*> idle_bulk_;
-  std::vector<Batch*> idle_demand_;
-  std::vector<Batch*> installing_;
+  std::vector<FetchBatch*> batches_;  // Those that this process has from the pool.
+  std::size_t bulk_count_ = 0;
   std::size_t bulk_limit_ = kMaxBulkBatches;
-  std::uint64_t arriving_pages_ = 0;
-  std::uint64_t buffer_pages_ = 0;
 };
 
 }  // namespace farheap

@@ -30,7 +30,7 @@ class Prefetcher::Gathering {
   }
 
  private:
-  std::array<Page, Fetcher::kBatchPages> pages_;
+  std::array<Page, FetchBatch::kMaxPages> pages_;
   std::size_t capacity_;
   std::size_t count_ = 0;
   std::uint64_t examined_ = 0;
@@ -40,21 +40,21 @@ class Prefetcher::Gathering {
 bool Prefetcher::on_fault(Page page, const ManagedRange& managed) {
   const bool far = state_.table.state_of(page) == PageState::kFar;
   if (far && (managed.traits & trait::kRandom) != 0) return false;
-  const Streams::Verdict verdict =
-      streams_.on_fault(page, {.sequential = (managed.traits & trait::kSequential) != 0,
-                               .requested = find_pending(page) != windows_.end()});
+  const Streams::Verdict verdict = streams_.on_fault(
+      page,
+      {.sequential = (managed.traits & trait::kSequential) != 0, .requested = find_pending(page) != nullptr});
   const auto neighbour_hits = static_cast<std::uint64_t>(likely_hits_);
   likely_hits_ -= static_cast<float>(neighbour_hits);
   credit_hits(neighbour_hits +
               verdict.pages_reached * stream_far_pages_ / std::max<std::uint64_t>(stream_pages_, 1));
   if (verdict.window) push({.window = *verdict.window});
-  if (verdict.in_stream) expedite(page);
+  if (verdict.in_stream) promote(page);
   consider_neighbours(page, verdict.in_stream);
   return verdict.in_stream;
 }
 
 void Prefetcher::credit_hits(std::uint64_t pages) {
-  PagingCounters& counters = *state_.counters;
+  PagingCounters& counters = state_.counters;
   counters.prefetch_hits.add(std::min(pages, counters.pages_prefetched.get() - counters.prefetch_hits.get()));
 }
 
@@ -65,25 +65,23 @@ void Prefetcher::note_stream_page(bool far) {
   stream_far_pages_ /= 2;
 }
 
-std::deque<Prefetcher::Pending>::iterator Prefetcher::find_pending(Page page) {
-  const auto end =
-      windows_.begin() + static_cast<std::ptrdiff_t>(std::min(windows_.size(), kMaxWindowsSearched));
-  const auto found = std::find_if(windows_.begin(), end, [page](const Pending& pending) {
+Prefetcher::Pending* Prefetcher::find_pending(Page page) {
+  const std::span<Pending> searched = windows().first(std::min(windows().size(), kMaxWindowsSearched));
+  const auto found = std::ranges::find_if(searched, [page](const Pending& pending) {
     const std::uint64_t position = pending.window.position_of(page);
     return pending.arrival == Arrival::kStream && position >= pending.position &&
            position < pending.window.count;
   });
-  return found != end ? found : windows_.end();
+  return found != searched.end() ? &*found : nullptr;
 }
 
 // The program has caught up with the window that holds this page, so that one goes first.
-void Prefetcher::expedite(Page page) {
-  const auto found = find_pending(page);
-  if (found == windows_.end()) return;
+void Prefetcher::promote(Page page) {
+  Pending* const found = find_pending(page);
+  if (found == nullptr) return;
   found->position = found->window.position_of(page);
   if (found->position >= found->window.marker_from) found->window.marker_from = Window::kNoMarker;
-  std::rotate(windows_.begin(), found, found + 1);
-  awaited_ = true;
+  std::rotate(windows().data(), found, found + 1);
 }
 
 void Prefetcher::consider_neighbours(Page page, bool in_stream) {
@@ -107,19 +105,18 @@ void Prefetcher::request(PageRange range) {
 }
 
 void Prefetcher::push(const Pending& pending) {
-  if (windows_.size() == kMaxWindows) pop();
-  windows_.push_back(pending);
-  if (pending.arrival == Arrival::kHinted) ++requests_;
+  if (windows().size() == kMaxWindows) pop();
+  queue_.push_back(pending);
 }
 
 void Prefetcher::pop() {
-  if (windows_.front().arrival == Arrival::kHinted) --requests_;
-  windows_.pop_front();
+  if (2 * ++first_ < queue_.size()) return;
+  queue_.erase(queue_.begin(), queue_.begin() + static_cast<std::ptrdiff_t>(std::exchange(first_, 0)));
 }
 
 void Prefetcher::advance(bool thread_waiting) {
   Gathering batch{sizer_.size()};
-  while (!windows_.empty() && gather(windows_.front(), batch)) pop();
+  while (has_work() && gather(windows().front(), batch)) pop();
   if (const std::span<const Page> pages = batch.in_order(); !pages.empty())
     fetcher_.bring(pages, batch.arrival());
   sizer_.adapt(has_work(), thread_waiting);

@@ -3,8 +3,11 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
 #include <utility>
+
+#include <optional>
+#include <span>
+#include <vector>
 
 #include "core/paging/fetch/fetcher.h"
 #include "core/paging/fetch/neighbours.h"
@@ -19,7 +22,9 @@ class Prefetcher {
   // Past this many, the oldest is forgotten.
   static constexpr std::size_t kMaxWindows = 4096;
 
-  Prefetcher(PagingState& state, Fetcher& fetcher) : state_(state), fetcher_(fetcher) {}
+  Prefetcher(PagingState& state, Fetcher& fetcher) : state_(state), fetcher_(fetcher) {
+    queue_.reserve(kUsualWindows);
+  }
 
   void set_allowance(std::uint64_t pages) { streams_.set_allowance(pages); }
 
@@ -27,21 +32,15 @@ class Prefetcher {
   bool on_fault(Page page, const ManagedRange& managed);
   void request(PageRange range);
 
-  bool has_work() const { return !windows_.empty(); }
-  // Whether the program has asked for some of it, so that no fault need follow.
-  bool has_requests() const { return requests_ > 0; }
-  // Whether the next batch holds a page that a thread has just faulted on.
-  bool take_awaited() { return std::exchange(awaited_, false); }
+  bool has_work() const { return first_ < queue_.size(); }
   // The room that the next batch would like.
   std::uint64_t batch_pages() const { return sizer_.size(); }
   // Starts one batch. The fetcher must be able to take it.
   void advance(bool thread_waiting);
 
-  void cancel_all() {
-    while (has_work()) pop();
-  }
-
  private:
+  static constexpr std::size_t kUsualWindows = 64;
+
   struct Pending {
     Window window;
     // Why its far pages come. With kFresh only empty ones do, and with kStream both.
@@ -54,8 +53,10 @@ class Prefetcher {
   void consider_neighbours(Page page, bool in_stream);
   void credit_hits(std::uint64_t pages);
   void note_stream_page(bool far);
-  std::deque<Pending>::iterator find_pending(Page page);
-  void expedite(Page page);
+  std::span<Pending> windows() { return std::span{queue_}.subspan(first_); }
+  // Null if no stream's window has yet to bring the page.
+  Pending* find_pending(Page page);
+  void promote(Page page);
   // Why the window would bring this page, if it would.
   std::optional<Arrival> arrival_for(const Pending& pending, Page page) const;
   void push(const Pending& pending);
@@ -67,10 +68,9 @@ class Prefetcher {
   Fetcher& fetcher_;
   Streams streams_{state_.table};
   Neighbours neighbours_{state_.table, state_.replacement};
-  BatchSizer sizer_{16, Fetcher::kBatchPages};
-  std::deque<Pending> windows_;
-  std::size_t requests_ = 0;  // The windows that are hints.
-  bool awaited_ = false;
+  BatchSizer sizer_{16, FetchBatch::kMaxPages};
+  std::vector<Pending> queue_;  // From `first_` on. It grows only to a new high-water mark.
+  std::size_t first_ = 0;
   float likely_hits_ = 0;  // Among neighbours, and not yet counted.
   // Of the pages that streams have lately covered, those that had to be read. Both fade together.
   std::uint64_t stream_pages_ = 0;

@@ -1,66 +1,58 @@
-// Where each page is: a radix tree that costs 16.5 bytes a page. For the pager's thread.
+// Where each page is: a radix tree that costs 16.5 bytes a page, and the only code that changes a page's
+// state. For the pager's thread.
 #pragma once
 
 #include <array>
 #include <cstdint>
 #include <memory>
 
-#include "core/base/fingerprint.h"
 #include "core/paging/table/page.h"
+#include "core/paging/table/page_entry.h"
 #include "core/paging/table/tile.h"
-#include "core/store/page_store.h"
 
 namespace farheap {
 
-enum class PageState : std::uint8_t {
-  kEmpty,     // Absent, and all zeros.
-  kResident,  // Present. If it has a slot, that holds what `fingerprint` describes.
-  kFar,       // Absent, and in its slot.
-  kArriving,  // In a batch that is being read or installed.
-  kLeaving,  // Absent, and in a tray until it proves unchanged or is written. It may still have its old slot.
-};
-
-// On what terms a resident page stays.
-enum class Residency : std::uint8_t {
-  kOrdinary,
-  kCold,   // The program said that it is done with it.
-  kStuck,  // Could not be taken out. Lies outside the limit, and is tried again now and then.
-  kKept,   // In a range that must stay local. Lies outside the limit.
-};
-
-struct PageEntry {
-  static constexpr std::uint32_t kStampMask = (1U << 19) - 1;
-
-  Fingerprint fingerprint{};
-  Slot slot = Slot::kNone;
-  std::uint8_t kind = 0;  // What `Replacement` knew of it when it last came or went.
-  PageState state : 3 = PageState::kEmpty;
-  Residency residency : 2 = Residency::kOrdinary;
-  // When it last came or went. In transit: its batch, or its place in a tray.
-  std::uint32_t stamp : 19 = 0;
-};
-static_assert(sizeof(PageEntry) == 16);
-
 class PageTable {
  public:
+  PageTable() = default;
+  // For fork. The caller takes a reference to each slot.
+  PageTable(const PageTable& parent);
+
+  // The state machine. Each transition checks the state that it starts from.
+  void begin_arrival(PageEntry& entry, BatchId batch);
+  void admit(PageEntry& entry, Residency residency, Tick now);
+  void begin_take(PageEntry& entry);
+  void hold_in_buffer(PageEntry& entry, FrameId frame, Fingerprint contents);
+  void finish_write(PageEntry& entry, Slot slot, Tick now);
+  // For a page whose slot is right: it was taken out unchanged, or its read came to nothing.
+  void mark_far(PageEntry& entry, Tick departed_at);
+  // These two hand back the page's reference to its slot, or Slot::kNone.
+  [[nodiscard]] Slot mark_empty(PageEntry& entry, Tick now = {});
+  [[nodiscard]] static Slot drop_copy(PageEntry& entry);
+  // `to` is empty, and `from` becomes so.
+  static void move(PageEntry& from, PageEntry& to);
+
+  // Of any state but kEmpty.
+  std::uint64_t count(PageState state) const { return counts_[static_cast<std::size_t>(state)]; }
+
   // Both are null where every page nearby is empty. The entries of a tile are adjacent.
   PageEntry* find(Page page) const;
   Tile* tile_of(Page page) const;
   PageEntry& at(Page page);
   PageState state_of(Page page) const {
     const PageEntry* entry = find(page);
-    return entry != nullptr ? entry->state : PageState::kEmpty;
+    return entry != nullptr ? entry->state() : PageState::kEmpty;
   }
 
   // Calls `visit(page, entry)` for each page of `range` that is not empty, in order. It takes time in
   // proportion to those pages, not to the range.
   template <typename Visit>
-  void for_each(PageRange range, Visit visit) {
+  void for_each(PageRange range, Visit visit) const {
     for (Page page = next_leaf(range); page < range.end; page = next_leaf({page, range.end})) {
       Leaf& leaf = *leaf_of(page);
       for (const Page end = std::min(range.end, leaf_end(page)); page < end; ++page) {
         PageEntry& entry = leaf.entries[page % kLeafPages];
-        if (entry.state != PageState::kEmpty) visit(page, entry);
+        if (!entry.is(PageState::kEmpty)) visit(page, entry);
       }
     }
   }
@@ -72,13 +64,13 @@ class PageTable {
       const Leaf& leaf = *leaf_of(page);
       for (const Page end = std::min(range.end, leaf_end(page)); page < end; ++page) {
         const PageEntry& entry = leaf.entries[page % kLeafPages];
-        if (entry.state != PageState::kEmpty && matches(entry)) return page;
+        if (!entry.is(PageState::kEmpty) && matches(entry)) return page;
       }
     }
     return range.end;
   }
 
-  // Frees the leaves around `range` that hold only empty pages.
+  // Frees the parts of the tree around `range` that hold only empty pages.
   void prune(PageRange range);
 
   std::uint64_t bytes() const { return bytes_; }
@@ -101,10 +93,12 @@ class PageTable {
   Leaf* leaf_of(Page page) const;
   // The first page of `range` that has a leaf, or its end.
   Page next_leaf(PageRange range) const;
+  void enter(PageEntry& entry, PageState state, std::uint32_t place);
   template <typename Node>
   Node& grown(std::unique_ptr<Node>& node);
 
   std::array<std::unique_ptr<Branch>, kPageLimit / kBranchPages> root_;
+  std::array<std::uint64_t, static_cast<std::size_t>(PageState::kArriving) + 1> counts_{};
   std::uint64_t bytes_ = 0;
 };
 

@@ -15,7 +15,7 @@ void RangeMap::add(ManagedRange managed) {
   for (const Page neighbour : {managed.pages.begin - 1, managed.pages.end}) {
     const std::optional<ManagedRange> other = find(neighbour);
     if (!other || other->traits != managed.traits) continue;
-    erase(*other);
+    by_end_.erase(other->pages.end);
     managed.pages = {std::min(managed.pages.begin, other->pages.begin),
                      std::max(managed.pages.end, other->pages.end)};
   }
@@ -24,7 +24,7 @@ void RangeMap::add(ManagedRange managed) {
 
 void RangeMap::remove(PageRange range) {
   while (const std::optional<ManagedRange> managed = first_in(range)) {
-    erase(*managed);
+    by_end_.erase(managed->pages.end);
     insert({{managed->pages.begin, range.begin}, managed->traits});
     insert({{range.end, managed->pages.end}, managed->traits});
   }
@@ -44,14 +44,7 @@ void RangeMap::change(PageRange range, Traits set, Traits clear) {
 }
 
 void RangeMap::insert(ManagedRange managed) {
-  if (managed.pages.empty()) return;
-  by_end_.emplace(managed.pages.end, managed);
-  if ((managed.traits & trait::kWritable) != 0) writable_pages_ += managed.pages.size();
-}
-
-void RangeMap::erase(ManagedRange managed) {
-  by_end_.erase(managed.pages.end);
-  if ((managed.traits & trait::kWritable) != 0) writable_pages_ -= managed.pages.size();
+  if (!managed.pages.empty()) by_end_.emplace(managed.pages.end, managed);
 }
 
 }  // namespace farheap

@@ -12,7 +12,7 @@ namespace farheap {
 using Traits = std::uint16_t;
 
 namespace trait {
-inline constexpr Traits kWritable = 1 << 0;   // Now or at any earlier time.
+inline constexpr Traits kStack = 1 << 0;      // Grows downwards unannounced.
 inline constexpr Traits kLocked = 1 << 1;     // By mlock.
 inline constexpr Traits kPinned = 1 << 2;     // By a hint.
 inline constexpr Traits kKernelUse = 1 << 3;  // Holds something that is used where no fault can be served.
@@ -52,15 +52,22 @@ class RangeMap {
     }
   }
 
-  std::uint64_t writable_pages() const { return writable_pages_; }
+  // Calls `visit(gap)` for each part of `range` that is not managed, in order. It may change the map there.
+  template <typename Visit>
+  void for_each_gap(PageRange range, Visit visit) const {
+    while (!range.empty()) {
+      const PageRange next = first_in(range).value_or(ManagedRange{{range.end, range.end}}).pages;
+      if (range.begin < next.begin) visit(PageRange{range.begin, next.begin});
+      range.begin = next.end;
+    }
+  }
+
   std::size_t count() const { return by_end_.size(); }
 
  private:
   void insert(ManagedRange managed);
-  void erase(ManagedRange managed);
 
   std::map<Page, ManagedRange> by_end_;
-  std::uint64_t writable_pages_ = 0;
 };
 
 }  // namespace farheap

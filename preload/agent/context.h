@@ -1,0 +1,87 @@
+// What the processes of a job share in the agent. For the pager's thread.
+#pragma once
+
+#include <memory>
+
+#include "core/budget/job_room.h"
+#include "core/paging/host.h"
+#include "core/paging/transfer_pool.h"
+#include "core/stats/published.h"
+#include "preload/agent/kernel/shared_file.h"
+#include "preload/agent/stats/messenger.h"
+#include "transport/os/poller.h"
+
+namespace farheap {
+
+class Process;
+
+// What a descriptor in the agent's poller is. Its token is this, and whose it is.
+enum class Source : std::uint8_t { kListener, kCaller, kFaults, kHelper, kProgram, kRequests };
+
+constexpr std::uint64_t token_for(Source source, std::uint64_t id) {
+  return id << 8 | static_cast<std::uint8_t>(source);
+}
+
+// A descriptor that is in the poller while this holds it. Closing would not take it out, since a helper may
+// have it open too.
+class Watched {
+ public:
+  Watched() = default;
+  Watched(Poller& poller, Descriptor descriptor, std::uint64_t token)
+      : poller_(poller.add(descriptor.get(), EPOLLIN, token).ok() ? &poller : nullptr),
+        descriptor_(std::move(descriptor)) {}
+  Watched(Watched&& other) noexcept { *this = std::move(other); }
+  Watched& operator=(Watched&& other) noexcept {
+    std::swap(poller_, other.poller_);
+    std::swap(descriptor_, other.descriptor_);
+    return *this;
+  }
+  ~Watched() { stop(); }
+
+  int get() const { return descriptor_.get(); }
+  bool is_watched() const { return poller_ != nullptr; }
+  // The descriptor stays open.
+  void stop() {
+    if (poller_ != nullptr) std::exchange(poller_, nullptr)->remove(descriptor_.get());
+  }
+  Descriptor release() {
+    stop();
+    return std::move(descriptor_);
+  }
+
+ private:
+  Poller* poller_ = nullptr;
+  Descriptor descriptor_;
+};
+
+class JobContext : public Clock {
+ public:
+  // For a fork. The job owns the new process, which has no pager yet.
+  virtual Result<Process*> add_child_of(const Process& parent) = 0;
+  // Whether writes to memory that fork has shared, with so much more of it, could outrun the budget.
+  virtual bool must_throttle(std::uint64_t more_shared_bytes) const = 0;
+  virtual bool has_room_for(std::uint64_t bytes) const = 0;
+  // The budget must be divided anew.
+  virtual void on_claims_changed() = 0;
+  virtual void plan_now() = 0;
+  // Brings every process's processor time up to date. Returns how much they have all done since the last
+  // call.
+  virtual std::uint64_t share_out_cpu_time() = 0;
+
+  const PublishedJob& published() const {
+    return *reinterpret_cast<PublishedJob*>(statistics.mapping.data());
+  }
+
+  Poller poller;
+  SharedFile statistics;
+  Descriptor device;  // /dev/userfaultfd, for fork children that have lost the right to open it.
+  Messenger messenger;
+  JobRoom room;
+  std::unique_ptr<TransferPool> transfers;
+
+ protected:
+  JobContext(Poller own_poller, SharedFile own_statistics)
+      : poller(std::move(own_poller)), statistics(std::move(own_statistics)) {}
+};
+
+}  // namespace farheap

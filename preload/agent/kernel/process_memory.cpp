@@ -1,0 +1,238 @@
+#include "preload/agent/kernel/process_memory.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+
+#include "preload/agent/processes/calls.h"
+#include "preload/protocol/uffd.h"
+#include "transport/os/system_error.h"
+
+namespace farheap {
+namespace {
+
+constexpr std::size_t kMessagesPerRead = 64;
+constexpr int kMaxReads = 16;
+// A few microseconds, which most of the helper's calls are within.
+constexpr int kGateSpins = 200;
+// Never written, so it is the kernel's one zero page many times over.
+alignas(kPageBytes) constinit std::array<std::byte, FetchBatch::kMaxPages * kPageBytes> zeros{};
+
+PageRange pages_between(std::uint64_t begin, std::uint64_t end) {
+  return PageRange{begin >> kPageShift, end >> kPageShift}.clipped_to(kAllPages);
+}
+
+}  // namespace
+
+void ProcessMemory::set_faults(Watched faults, bool moves) {
+  faults_ = std::move(faults);
+  moves_ = moves;
+  new_faults.reserve(kMessagesPerRead);
+}
+
+void ProcessMemory::on_helper_ready(int process_directory) {
+  process_directory_ = process_directory;
+  has_helper_ = true;
+  block().orders_done = orders_;
+}
+
+bool ProcessMemory::read() {
+  SharedBlock& shared = block();
+  shared.agent_is_reading = 1;
+  for (int spins = 0; outstanding_ && has_helper_ && shared.helper_is_taking != 0; ++spins) {
+    must_retry_ |= spins == kGateSpins;
+    if (spins == kGateSpins) return false;
+    __builtin_ia32_pause();
+  }
+  std::array<uffd_msg, kMessagesPerRead> messages;
+  for (std::size_t count = messages.size(), reads = 0; count == messages.size() && reads < kMaxReads;
+       ++reads) {
+    // Callers go on as soon as their events are read, so what they were doing is looked at first. While the
+    // gate is shut, the helper begins no other run.
+    const PageRange copying =
+        outstanding_ ? PageRange{shared.copying_begin, shared.copying_end} : PageRange{};
+    const bool is_inline = shared.program_is_remapping == 0;
+    count = std::max<ssize_t>(::read(faults_.get(), messages.data(), sizeof messages), 0) / sizeof(uffd_msg);
+    for (const uffd_msg& message : std::span{messages}.first(count)) take_in(message, copying, is_inline);
+  }
+  if (!changes.empty()) shared.order_is_cancelled = 1;
+  shared.agent_is_reading = 0;
+  return true;
+}
+
+void ProcessMemory::take_in(const uffd_msg& message, PageRange copying, bool is_inline) {
+  if (message.event == UFFD_EVENT_PAGEFAULT) {
+    const auto& fault = message.arg.pagefault;
+    return new_faults.push_back({fault.address >> kPageShift, (fault.flags & UFFD_PAGEFAULT_FLAG_WP) != 0});
+  }
+  Change change{.pages = pages_between(message.arg.remove.start, message.arg.remove.end),
+                .is_inline = is_inline};
+  if (message.event == UFFD_EVENT_REMOVE) {
+    if (outstanding_ && is_helpers_drop(change.pages)) return;
+  } else if (message.event == UFFD_EVENT_UNMAP) {
+    change.kind = Change::Kind::kUnmap;
+  } else if (message.event == UFFD_EVENT_REMAP) {
+    const auto& remap = message.arg.remap;
+    change = {Change::Kind::kMove, pages_between(remap.from, remap.from + remap.len), remap.to >> kPageShift,
+              change.is_inline};
+  } else {
+    return lose("its userfaultfd is not what its helper made");
+  }
+  if (change.kind != Change::Kind::kDiscard && !change.pages.clipped_to(copying).empty())
+    crossed_drop = change.pages.clipped_to(copying);
+  changes.push_back(change);
+}
+
+// The helper's drop comes as one event for each mapping in its run, in order. If the program discards the
+// very same pages meanwhile, a second event is left over for that.
+bool ProcessMemory::is_helpers_drop(PageRange pages) {
+  const SharedBlock& shared = block();
+  if (const std::uint32_t drop = shared.drops_begun; std::exchange(drops_seen_, drop) != drop)
+    undropped_ = {shared.copying_begin, shared.dropping_end};
+  if (pages.begin != undropped_.begin || pages.end > undropped_.end) return false;
+  undropped_.begin = pages.end;
+  return true;
+}
+
+bool ProcessMemory::accepts(long result) {
+  must_retry_ |= result == -EAGAIN;
+  return result != -EAGAIN;
+}
+
+bool ProcessMemory::is_up_to_date() { return write_protect(PageRange::single(area_ + area::kStack), false); }
+
+bool ProcessMemory::write_protect(PageRange pages, bool on) {
+  if (!changes.empty()) return false;
+  // Older kernels take one mapping at a time.
+  for (std::uint64_t longest = pages.size(); !pages.empty();) {
+    const PageRange part = pages.clipped_to({pages.begin, pages.begin + longest});
+    const long result = uffd::write_protect(faults_.get(), part, on);
+    if (!accepts(result)) return false;
+    if (result == -ENOENT && part.size() > 1) {
+      longest = part.size() / 2;
+    } else {
+      pages.begin = part.end;
+      longest *= 2;
+    }
+  }
+  return true;
+}
+
+long ProcessMemory::watch(PageRange pages) const {
+  return uffd::watch(faults_.get(), pages, UFFDIO_REGISTER_MODE_MISSING | UFFDIO_REGISTER_MODE_WP);
+}
+
+void ProcessMemory::unwatch(PageRange pages) const { uffd::unwatch(faults_.get(), pages); }
+
+bool ProcessMemory::is_gone() const {
+  uffdio_zeropage request{
+      .range = uffd::range_of(PageRange::single(area_))};  // Its guard page, which is not watched.
+  return raw::call(SYS_ioctl, faults_.get(), UFFDIO_ZEROPAGE, &request) == -ESRCH;
+}
+
+Installed ProcessMemory::install(PageRange pages, const std::byte* frames) {
+  Installed done;
+  for (std::uint64_t longest = pages.size(); done.pages < pages.size();) {
+    if (!changes.empty()) return {done.pages, Installed::Stop::kChanging};
+    const PageRange part = pages.clipped_to({pages.begin + done.pages, pages.begin + done.pages + longest});
+    uffdio_copy request{.dst = part.address(),
+                        .src = reinterpret_cast<std::uintptr_t>(
+                            frames != nullptr ? frames + done.pages * kPageBytes : zeros.data()),
+                        .len = part.bytes()};
+    if (on_installed) on_installed(part);
+    const long result = raw::call(SYS_ioctl, faults_.get(), UFFDIO_COPY, &request);
+    if (request.copy > 0) {
+      done.pages += request.copy / kPageBytes;
+    } else if (result == -ENOENT && part.size() > 1) {
+      longest = part.size() / 2;  // It spans two mappings.
+    } else if (!accepts(result == -ENOMEM ? -EAGAIN : result) || (result == -ENOENT && !is_up_to_date())) {
+      return {done.pages, Installed::Stop::kChanging};
+    } else {
+      // The page is there, its mapping is not, or the process has ended.
+      if (result != -EEXIST && result != -ENOENT && result != -ESRCH)
+        lose(format_text("cannot put a page in place at %#lx: %s", part.address(),
+                         describe_errno(static_cast<int>(-result))));
+      wake(part.begin);
+      return {done.pages, Installed::Stop::kOccupied};
+    }
+  }
+  return done;
+}
+
+void ProcessMemory::wake(Page page) { uffd::wake(faults_.get(), PageRange::single(page)); }
+
+bool ProcessMemory::can_take() {
+  if (!has_helper_) return false;
+  const char* const found = moves_ ? nullptr : hazard();
+  if (found != nullptr && !std::exchange(has_met_hazard_, true)) untold_hazard = found;
+  return found == nullptr;
+}
+
+void ProcessMemory::take(const TakeOrder& order) {
+  Order& shared = block().order;
+  shared.take = order;
+  // Most processes have no page that must be copied, and are spared the look for pins.
+  shared.may_copy = (!moves_ || has_refused_) && hazard() == nullptr;
+  shared.pins_seen = pins_.announced();
+  post(Order::Kind::kTake, order.page_count);
+}
+
+void ProcessMemory::order(Order::Kind kind, std::span<const PageRange> runs) {
+  std::ranges::copy(runs, block().order.take.runs.begin());
+  block().order.take.run_count = runs.size();
+  post(kind, runs.size());
+  if (kind != Order::Kind::kQuit) return;
+  outstanding_.reset();
+  has_helper_ = false;
+}
+
+void ProcessMemory::post(Order::Kind kind, std::size_t outcomes) {
+  CHECK(!outstanding_ && has_helper_);
+  outstanding_ = block().order.kind = kind;
+  outcomes_ = outcomes;
+  block().order_is_cancelled = 0;
+  block().orders_posted.store(++orders_, std::memory_order_release);
+  poke();
+}
+
+void ProcessMemory::poke() const { send(helper_.get(), "", 1, MSG_DONTWAIT | MSG_NOSIGNAL); }
+
+const TakeReport* ProcessMemory::collect() {
+  const bool is_done = outstanding_ && block().orders_done.load(std::memory_order_acquire) == orders_;
+  if (!outstanding_ || (!is_done && has_helper_)) return nullptr;
+  outstanding_.reset();
+  undropped_ = {};
+  drops_seen_ = block().drops_begun;
+  if (!is_done || !copy_report(block(), outcomes_, report_)) {
+    report_ = {};
+    lose(is_done ? "its helper's answer makes no sense" : "its helper was killed");
+  }
+  has_refused_ |= std::ranges::count(std::span{report_.outcomes}.first(outcomes_), Taken::kRefused) != 0;
+  return &report_;
+}
+
+bool ProcessMemory::hear_helper() {
+  char byte = 0;
+  const ssize_t received = recv(helper_.get(), &byte, 1, MSG_DONTWAIT);
+  if (received > 0 || (received < 0 && errno == EAGAIN)) return true;
+  helper_ = {};
+  has_helper_ = false;
+  return false;
+}
+
+void ProcessMemory::tell_helper_to_end_program() {
+  block().must_end = 1;
+  poke();
+}
+
+void ProcessMemory::vacate(std::span<std::byte> frames) {
+  madvise(frames.data(), frames.size(), MADV_REMOVE);
+}
+
+void ProcessMemory::lose(const std::string& message) {
+  if (loss.empty()) loss = message;
+}
+
+}  // namespace farheap

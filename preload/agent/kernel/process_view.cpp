@@ -1,0 +1,147 @@
+#include "preload/agent/kernel/process_view.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+
+#include <array>
+#include <memory>
+
+#include "core/settings/text.h"
+#include "transport/host/proc_files.h"
+#include "transport/host/raw_call.h"
+#include "transport/os/system_error.h"
+
+namespace farheap {
+namespace {
+
+constexpr std::uint64_t kPresentOrSwapped = std::uint64_t{3} << 62;
+
+Descriptor open_in(int directory, const std::string& name, int flags = O_RDONLY) {
+  return Descriptor{openat(directory, name.c_str(), flags | O_CLOEXEC)};
+}
+
+Descriptor open_directory_of(pid_t pid) { return open_in(AT_FDCWD, "/proc/" + std::to_string(pid), O_PATH); }
+
+std::string read_in(const Descriptor& directory, const char* name) {
+  return read_proc_file(name, directory.get()).value_or("");
+}
+
+Traits traits_in(std::string_view flags) {
+  constexpr std::array<std::pair<std::string_view, Traits>, 5> kFlags{{{" lo", trait::kLocked},
+                                                                       {" wf", trait::kWipeOnFork},
+                                                                       {" dc", trait::kDontFork},
+                                                                       {" sr", trait::kSequential},
+                                                                       {" rr", trait::kRandom}}};
+  Traits traits = 0;
+  for (const auto& [flag, meaning] : kFlags)
+    traits |= flags.find(flag) != std::string_view::npos ? meaning : 0;
+  return traits;
+}
+
+std::vector<Vma> parse_vmas(std::string_view text) {
+  std::vector<Vma> vmas;
+  while (!text.empty()) {
+    const std::string_view line = text.substr(0, text.find('\n'));
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
+    if (const std::optional<MapsLine> mapping = parse_maps_line(line)) {
+      const std::string_view name = mapping->name;
+      const bool is_plain =
+          name.empty() || name == "[heap]" || name == "[stack]" || name.starts_with("[anon:");
+      vmas.push_back(
+          {.pages = {mapping->begin >> kPageShift, mapping->end >> kPageShift},
+           .is_private_anonymous = mapping->permissions[3] == 'p' && !mapping->has_file && is_plain,
+           .is_writable = mapping->permissions[1] == 'w',
+           .is_executable = mapping->permissions[2] == 'x',
+           .is_accessible = !mapping->permissions.starts_with("---"),
+           .is_main_stack = name == "[stack]"});
+    } else if (!vmas.empty() && line.starts_with("VmFlags:")) {
+      vmas.back().traits = traits_in(line);
+    } else if (!vmas.empty() && (line.starts_with("Rss:") || line.starts_with("Swap:"))) {
+      const std::uint64_t bytes = proc_field(line, line.substr(0, line.find(':') + 1)).value_or(0);
+      vmas.back().resident_pages = vmas.back().resident_pages.value_or(0) + bytes / kPageBytes;
+    }
+  }
+  return vmas;
+}
+
+// Where its first stack began. Zero if it has no memory, or that is not ours to know.
+std::string stack_start_in(const std::string& stat) {
+  constexpr std::size_t kFieldAfterName = 25;
+  const std::vector<std::string_view> fields = split(std::string_view{stat}.substr(stat.rfind(')') + 1), ' ');
+  return std::string{fields.size() > kFieldAfterName ? fields[kFieldAfterName] : "0"};
+}
+
+}  // namespace
+
+Descriptor open_live_task(int process_directory) {
+  const std::unique_ptr<DIR, int (*)(DIR*)> tasks{fdopendir(open_in(process_directory, "task").release()),
+                                                  closedir};
+  while (const dirent* entry = tasks ? readdir(tasks.get()) : nullptr) {
+    if (entry->d_name[0] == '.') continue;
+    Descriptor task = open_in(dirfd(tasks.get()), entry->d_name, O_PATH);
+    if (!read_in(task, "statm").starts_with("0 ")) return task;
+  }
+  return {};
+}
+
+Result<ProcessView> ProcessView::open(const ucred& helper) {
+  ProcessView view;
+  view.helper_ = helper.pid;
+  view.helper_directory_ = open_directory_of(helper.pid);
+  view.pid_ = static_cast<pid_t>(proc_field(view.read_status(), "PPid:").value_or(0));
+  view.pidfd_.reset(static_cast<int>(raw::call(SYS_pidfd_open, view.pid_, 0)));
+  view.directory_ = open_directory_of(view.pid_);
+  if (!view.pidfd_.valid() || !view.directory_.valid()) return system_failure("look at the process in /proc");
+  // An orphan has a parent that it has nothing to do with.
+  if (helper.uid != geteuid() &&
+      read_in(view.directory_, "status").find(format_text("\t%u\t", helper.uid)) == std::string::npos)
+    return Status{Error::kDenied, "its helper is another user's"};
+  view.maps_ = open_in(view.helper_directory_.get(), "maps");
+  view.pagemap_ = open_in(view.helper_directory_.get(), "pagemap");
+  return view;
+}
+
+std::vector<Vma> ProcessView::read_vmas() const {
+  return parse_vmas(reread_proc_file(maps_.get()).value_or(""));
+}
+
+std::vector<Vma> ProcessView::read_vmas_in_full() const {
+  return parse_vmas(read_in(helper_directory_, "smaps"));
+}
+
+void ProcessView::for_each_present(PageRange range, const std::function<void(PageRange)>& visit,
+                                   std::uint64_t most) const {
+  std::array<std::uint64_t, 2048> entries;
+  for (std::uint64_t seen = 0; !range.empty() && seen < most;) {
+    const ssize_t bytes =
+        pread(pagemap_.get(), entries.data(), std::min(range.size(), entries.size()) * sizeof entries[0],
+              static_cast<off_t>(range.begin * sizeof entries[0]));
+    if (bytes <= 0) return;
+    const std::size_t count = bytes / sizeof entries[0];
+    for (std::size_t begin = 0, end = 0; begin < count; begin = end + 1) {
+      for (end = begin; end < count && (entries[end] & kPresentOrSwapped) != 0;) ++end;
+      if (end > begin) visit({range.begin + begin, range.begin + end});
+      seen += end - begin;
+    }
+    range.begin += count;
+  }
+}
+
+std::string ProcessView::read_status() const { return read_in(helper_directory_, "status"); }
+
+std::uint64_t ProcessView::helper_cpu_ns() const {
+  clockid_t clock{};
+  timespec used{};
+  if (clock_getcpuclockid(helper_, &clock) != 0 || clock_gettime(clock, &used) != 0) return 0;
+  return (std::chrono::seconds{used.tv_sec} + Duration{used.tv_nsec}).count();
+}
+
+Descriptor ProcessView::open_memory() const { return open_in(helper_directory_.get(), "mem"); }
+
+bool ProcessView::has_left_helper() const {
+  const std::string own = stack_start_in(read_in(directory_, "stat"));
+  const std::string helpers = stack_start_in(read_in(helper_directory_, "stat"));
+  return own != "0" && helpers != "0" && own != helpers;
+}
+
+}  // namespace farheap

@@ -1,0 +1,261 @@
+// How a process joins the agent, and the ways in which it ends.
+#include <fcntl.h>
+#include <linux/futex.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "preload/agent/processes/process.h"
+#include "preload/protocol/uffd.h"
+#include "transport/os/entropy.h"
+#include "transport/os/system_error.h"
+
+namespace farheap {
+namespace {
+
+using std::chrono::milliseconds;
+
+constexpr Duration kPatienceForHelper = std::chrono::seconds{120};
+// Those who kill a whole job take the helper a moment before the program, and need not be told.
+constexpr Duration kGraceBeforeBlame = milliseconds{50};
+constexpr Duration kPatienceForMessage = milliseconds{250};
+constexpr Duration kPatienceBeforeKill = milliseconds{2500};
+
+Status open_pipe(std::array<Descriptor, 2>& ends) {
+  std::array<int, 2> numbers{};
+  if (pipe2(numbers.data(), O_CLOEXEC | O_NONBLOCK) != 0) return system_failure("create a pipe");
+  ends = {Descriptor{numbers[0]}, Descriptor{numbers[1]}};
+  return {};
+}
+
+bool is_userfaultfd(int descriptor) {
+  std::array<char, 32> name{};
+  return readlink(format_text("/proc/self/fd/%d", descriptor).c_str(), name.data(), name.size() - 1) > 0 &&
+         std::string_view{name.data()} == "anon_inode:[userfaultfd]";
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Process>> Process::create(JobContext& job, std::uint64_t id,
+                                                 std::shared_ptr<Family> family, const Process* parent) {
+  static_assert(area::kFramePages == Evictor::kFrames);
+  Result<SharedFile> block =
+      SharedFile::create("farheap-block", (area::kBlockPages + area::kFramePages) * kPageBytes, true);
+  if (!block.ok()) return block.status();
+  Result<SharedFile> statistics = SharedFile::create(kStatsFileName, sizeof(PublishedStats), false);
+  if (!statistics.ok()) return statistics.status();
+  std::unique_ptr<Process> process{
+      new Process{job, id, std::move(family), std::move(*block), std::move(*statistics), parent}};
+  return process;
+}
+
+Process::Process(JobContext& job, std::uint64_t id, std::shared_ptr<Family> family, SharedFile block,
+                 SharedFile statistics, const Process* parent)
+    : job_(job),
+      id_(id),
+      family_(std::move(family)),
+      ticket_(random_value<Ticket>()),
+      stage_since_(job.now()),
+      memory_(std::move(block), family_->profile.area),
+      observer_(job, std::move(statistics), family_->profile.command.data(),
+                parent != nullptr ? &parent->observer_ : nullptr),
+      is_fork_child_(parent != nullptr),
+      last_fault_(stage_since_) {
+  const std::uint64_t limit_bytes =
+      parent != nullptr ? parent->observer_.stats().own_limit_bytes.get() : family_->profile.local_bytes;
+  observer_.stats().own_limit_bytes.set(limit_bytes);
+  if (parent == nullptr) pager_.emplace(parts(), limit_bytes);
+}
+
+// The anchor may outlive the address space for a moment, and must not kill the program of an exec.
+void Process::disarm() const { fcntl(lifeline_[0].get(), F_SETFL, 0); }
+
+Process::~Process() {
+  disarm();
+  for (const std::weak_ptr<ForkRecord>& child : expected_children_) {
+    if (const std::shared_ptr<ForkRecord> record = child.lock()) record->verdict = nullptr;
+  }
+}
+
+void Process::become(Stage stage) {
+  stage_ = stage;
+  stage_since_ = job_.now();
+}
+
+bool Process::has_ticket(const Ticket& ticket) const {
+  // One comparison, so that its time says nothing of how much was right.
+  return ((ticket[0] ^ ticket_[0]) | (ticket[1] ^ ticket_[1])) == 0;
+}
+
+Status Process::open_pipes() {
+  std::array<Descriptor, 2> requests;
+  for (std::array<Descriptor, 2>* ends : {&requests, &lifeline_, &tripwire_}) {
+    if (Status status = open_pipe(*ends); !status.ok()) return status;
+  }
+  requests_ = Watched{job_.poller, std::move(requests[0]), token_for(Source::kRequests, id_)};
+  requests_end_ = std::move(requests[1]);
+  fcntl(requests_end_.get(), F_SETFL, O_APPEND | O_NONBLOCK);  // The mark by which `farheap limit` knows it.
+  return {};
+}
+
+Status Process::greet(Hello::Purpose purpose, Descriptor socket, ProcessView view) {
+  const bool returns = purpose == Hello::Purpose::kReturn;
+  if (returns ? !is_running_as(view.pid()) || memory_.has_helper() : stage_ != Stage::kExpected || !pager_)
+    return {Error::kDenied, "the agent was not expecting it"};
+  if (Status status = returns ? Status{} : open_pipes(); !status.ok()) return status;
+  view_ = std::move(view);
+  const Descriptor memory = view_.open_memory();
+  const OfferedDescriptors offered = {returns ? -1 : memory_.block_file(),
+                                      observer_.statistics_file(),
+                                      job_.statistics.file.get(),
+                                      requests_end_.get(),
+                                      returns ? -1 : lifeline_[0].get(),
+                                      lifeline_[1].get(),
+                                      tripwire_[0].get(),
+                                      memory.get(),
+                                      purpose == Hello::Purpose::kForkChild ? job_.device.get() : -1,
+                                      memory_.faults().get()};
+  Reply offer;
+  std::vector<int> passed;
+  for (std::size_t index = 0; index < offered.size(); ++index) {
+    if (offered[index] < 0) continue;
+    offer.passed |= 1U << index;
+    passed.push_back(offered[index]);
+  }
+  send_packet(socket.get(), &offer, sizeof offer, passed);
+  memory_.helper_socket() = Watched{job_.poller, std::move(socket), token_for(Source::kHelper, id_)};
+  is_returning_ = returns;
+  if (returns) return {};
+  become(Stage::kGreeted);
+  memory_.block().ticket = ticket_;
+  memory_.block().key = family_->key;
+  observer_.begin(view_, family_->log, family_->report);
+  return {};
+}
+
+Status Process::take_ready() {
+  Ready ready;
+  OfferedDescriptors passed;
+  const long size = receive_packet(memory_.helper_socket().get(), &ready, sizeof ready, passed);
+  std::vector<Descriptor> received(passed.begin(), passed.end());
+  if (size != sizeof ready) return {Error::kMalformed, "its helper did not get ready"};
+  if (is_returning_) return {};
+  if (!is_userfaultfd(passed[0]))
+    return {Error::kMalformed, "the agent did not get its userfaultfd; raise `ulimit -n`"};
+  memory_.set_faults(Watched{job_.poller, std::move(received[0]), token_for(Source::kFaults, id_)},
+                     ready.moves != 0);
+  program_ = Watched{job_.poller, Descriptor{dup(view_.pidfd())}, token_for(Source::kProgram, id_)};
+  const PageRange doorbells{memory_.area().begin + area::kDoorbells, memory_.area().begin + area::kStaging};
+  if (!memory_.faults().is_watched() || !program_.is_watched() ||
+      uffd::watch(memory_.faults().get(), doorbells, UFFDIO_REGISTER_MODE_WP) != 0 ||
+      !memory_.write_protect(PageRange::single(doorbells.begin), true)) {
+    return {Error::kSystem, "the agent cannot watch it; raise `ulimit -n`, or see `farheap doctor`"};
+  }
+  observer_.stats().paging.evicts_by_move.set(memory_.moves() ? 1 : 0);
+  space_.emplace(*pager_, memory_, view_);
+  throttle_.emplace(*pager_, memory_);
+  if (birth_ == nullptr) return {};
+  if (job_.must_throttle(inherited_bytes_)) throttle_->turn(true);
+  return space_->resume_in_child(birth_->installed ? &*birth_->installed : nullptr);
+}
+
+void Process::welcome() {
+  const Status status = take_ready();
+  Reply reply;
+  status.message().copy(reply.refusal.data(), reply.refusal.size() - 1);
+  send_packet(memory_.helper_socket().get(), &reply, sizeof reply);
+  const bool returned = std::exchange(is_returning_, false);
+  if (!status.ok()) {
+    memory_.helper_socket() = {};
+    // A fork child still has to say that it failed, from a stack that may be watched.
+    if (!returned && space_) space_->give_back();
+    return returned ? void() : close();
+  }
+  memory_.on_helper_ready(view_.directory());
+  is_leaving_ = has_reported_ = false;
+  helper_gone_at_ = kNever;
+  if (returned) return space_->mark_again();
+  become(Stage::kServed);
+  fcntl(lifeline_[0].get(), F_SETOWN, view_.pid());
+  fcntl(lifeline_[0].get(), F_SETSIG, SIGKILL);
+  fcntl(lifeline_[0].get(), F_SETFL, O_ASYNC);
+  if (const std::shared_ptr<ForkRecord> birth = std::exchange(birth_, nullptr);
+      birth != nullptr && birth->verdict != nullptr) {
+    *birth->verdict = Verdict::kAttached;
+    raw::call(SYS_futex, birth->verdict, FUTEX_WAKE, INT_MAX);
+  }
+}
+
+void Process::on_program_ended() {
+  program_.stop();
+  has_ended_ = true;
+  if (!std::exchange(has_reported_, true)) observer_.write_report();
+  job_.on_claims_changed();
+}
+
+void Process::on_replaced() {
+  on_program_ended();
+  is_replaced_ = true;
+}
+
+void Process::doom() {
+  become(Stage::kDoomed);
+  pager_->set_mode(Pager::Mode::kPaused);
+  job_.on_claims_changed();
+}
+
+void Process::follow_end(Instant now) {
+  const Duration waited = now - stage_since_;
+  if (stage_ == Stage::kExpected && birth_ != nullptr && child_may_come()) return;
+  if (stage_ == Stage::kExpected || (stage_ == Stage::kGreeted && waited > kPatienceForHelper))
+    return close();
+  if (stage_ == Stage::kServed) {
+    if (is_replaced_ && memory_.has_helper() && !memory_.outstanding()) memory_.order(Order::Kind::kQuit);
+    // The child of a vfork may live on in it.
+    if (!memory_.has_helper() && !is_returning_ && memory_.is_gone()) close();
+    return;
+  }
+  if (stage_ != Stage::kDoomed) return;
+  if (has_ended_) return memory_.outstanding() ? void() : close();
+  if (!memory_.loss.empty() && (memory_.has_helper() || waited >= kGraceBeforeBlame)) {
+    const std::string cause = std::exchange(memory_.loss, {});
+    if (!std::exchange(has_been_told_, true))
+      observer_.say(cause.starts_with("its ")
+                        ? format_text("%s must end: %s", family_->profile.command.data(), cause.c_str())
+                        : cause);
+  }
+  if (!has_been_told_) return;
+  if (!has_been_signalled_ && (job_.messenger.is_idle() || waited >= kPatienceForMessage)) {
+    has_been_signalled_ = true;
+    memory_.has_helper() ? memory_.tell_helper_to_end_program()
+                         : void(raw::call(SYS_pidfd_send_signal, view_.pidfd(), SIGBUS, nullptr, 0));
+  }
+  // From here the helper reads the faults, in order to refuse them.
+  if (!memory_.outstanding()) memory_.faults().stop();
+  if (waited >= kPatienceBeforeKill) raw::call(SYS_pidfd_send_signal, view_.pidfd(), SIGKILL, nullptr, 0);
+}
+
+// A child that has yet to attach still maps its parent's block. Once the parent is gone and the block can be
+// sealed against writing, there is none.
+bool Process::child_may_come() const {
+  if (birth_->is_void || job_.now() - stage_since_ > kPatienceForHelper) return false;
+  return birth_->verdict != nullptr ? *birth_->verdict != Verdict::kRefused
+                                    : fcntl(birth_->parents_block.get(), F_ADD_SEALS, F_SEAL_WRITE) != 0;
+}
+
+void Process::close() {
+  if (stage_ >= Stage::kServed && !std::exchange(has_reported_, true)) observer_.write_report();
+  if (is_detached_)
+    memory_.unwatch({memory_.area().begin + area::kDoorbells, memory_.area().begin + area::kStaging});
+  become(Stage::kClosed);
+  memory_.faults().stop();
+  memory_.helper_socket() = {};
+  program_.stop();
+  requests_.stop();
+  if (!pager_) return;
+  pager_->set_mode(Pager::Mode::kPaused);
+  pager_->unmap(kAllPages);
+  job_.on_claims_changed();
+}
+
+}  // namespace farheap

@@ -1,0 +1,180 @@
+#include "preload/helper/helper.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <new>
+#include <string_view>
+
+#include "preload/helper/state.h"
+#include "preload/protocol/uffd.h"
+
+namespace farheap::helper {
+namespace {
+
+// The area lies this far below the library, whose random address it thus shares. A program may unmap a range
+// and count on its still being free, so the kernel must not choose.
+constexpr std::uintptr_t kAreaDistance = std::uintptr_t{16} << 40;
+constexpr int kGraceMilliseconds = 1000;
+constexpr std::string_view kAgentIsGone =
+    "farheap: this job's agent was killed, and its far pages are lost with it\n";
+
+State& state_in(Page area) { return *reinterpret_cast<State*>((area + area::kHelperState) << kPageShift); }
+
+// Leaves the program's descriptors, process group and directory, and none of them is held any longer.
+bool stand_apart(State& state) {
+  if (!state.did("get descriptors of its own", raw::call(SYS_close_range, 0, ~0U, CLOSE_RANGE_UNSHARE)))
+    return false;
+  raw::call(SYS_setpgid, 0, 0);
+  raw::call(SYS_prctl, PR_SET_NAME, kHelperName);
+  raw::call(SYS_chdir, "/");
+  rlimit files{};
+  raw::call(SYS_prlimit64, 0, RLIMIT_NOFILE, nullptr, &files);
+  files.rlim_cur = files.rlim_max;
+  raw::call(SYS_prlimit64, 0, RLIMIT_NOFILE, &files, nullptr);
+  state.inherited_filter = raw::call(SYS_prctl, PR_GET_SECCOMP) != 0;
+  state.program = static_cast<int>(raw::call(SYS_pidfd_open, state.program_id, 0));
+  return state.did("watch the program", state.program) && raw::call(SYS_getppid) == state.program_id;
+}
+
+// False once the program has ended.
+bool await(State& state, int descriptor, int milliseconds) {
+  std::array<pollfd, 2> sources{
+      {{.fd = state.program, .events = POLLIN}, {.fd = descriptor, .events = POLLIN}}};
+  raw::call(SYS_poll, sources.data(), sources.size(), milliseconds);
+  return sources[0].revents == 0;
+}
+
+// Makes every access that waits for a page fail. That also ends a thread inside a system call, and the first
+// process of a container, which no signal of ours can.
+bool refuse_faults(int faults) {
+  uffd_msg message{};
+  if (raw::call(SYS_read, faults, &message, sizeof message) != sizeof message) return false;
+  const PageRange page = PageRange::single(message.arg.pagefault.address >> kPageShift);
+  if (message.event != UFFD_EVENT_PAGEFAULT) return true;
+  raw::call(SYS_mprotect, page.address(), kPageBytes, PROT_NONE);
+  uffd::wake(faults, page);
+  return true;
+}
+
+// As the kernel ends a process whose page it cannot read. One that handles the signal gets a moment to say
+// so.
+void end_program(State& state) {
+  std::uint64_t is_told = state.block().must_end.load(std::memory_order_relaxed);
+  if (is_told == 0)
+    raw::call(SYS_pread64, state[Offered::kJobStatistics], &is_told, sizeof is_told,
+              offsetof(PublishedJob, has_said_why));
+  // A filter that we cannot see may kill for this call.
+  const long errors =
+      is_told != 0 || state.inherited_filter ? -1 : raw::call(SYS_pidfd_getfd, state.program, 2, 0);
+  raw::call(SYS_pidfd_send_signal, state.program, SIGBUS, nullptr, 0);
+  const int faults = state[Offered::kFaults];
+  uffd::wake(faults, {256, (Page{1} << 35) - 1});  // Those whose fault the agent had read fault again.
+  for (int waited = 0; waited < kGraceMilliseconds && await(state, faults, 1); ++waited)
+    refuse_faults(faults);
+  raw::call(SYS_pidfd_send_signal, state.program, SIGKILL, nullptr, 0);
+  while (await(state, faults, -1)) refuse_faults(faults);
+  // Only now, since a thread that waited for a page may have held that file's lock.
+  pollfd room{.fd = static_cast<int>(errors), .events = POLLOUT};
+  if (errors >= 0 && raw::call(SYS_poll, &room, 1, kGraceMilliseconds) == 1)
+    raw::call(SYS_write, errors, kAgentIsGone.data(), kAgentIsGone.size());
+}
+
+void serve(State& state) {
+  SharedBlock& block = state.block();
+  for (char byte = 0; await(state, state.socket, -1);) {
+    const long received = raw::call(SYS_recvfrom, state.socket, &byte, 1, MSG_DONTWAIT, nullptr, nullptr);
+    if (received == -EAGAIN) continue;
+    const std::uint32_t posted = block.orders_posted.load(std::memory_order_acquire);
+    const bool has_order = posted != block.orders_done.load(std::memory_order_relaxed);
+    if (has_order && block.order.kind == Order::Kind::kQuit) return;
+    if (received <= 0 || block.must_end.load(std::memory_order_relaxed) != 0) return end_program(state);
+    if (!has_order) continue;
+    carry_out(state);
+    block.orders_done.store(posted, std::memory_order_release);
+    raw::call(SYS_sendto, state.socket, &byte, 1, MSG_NOSIGNAL | MSG_DONTWAIT, nullptr, 0);
+  }
+}
+
+// Its status is always zero, since a reaper may take it for one of the job's own.
+int run(void* argument) {
+  State& state = *static_cast<State*>(argument);
+  if (!stand_apart(state) || !join(state)) return 0;
+  state.stage.store(State::kServing, std::memory_order_release);  // To the acquire in start().
+  futex_wake_all(state.stage);
+  confine(state);
+  serve(state);
+  return 0;
+}
+
+}  // namespace
+
+long clone_task(unsigned long flags, void* stack_top, int (*body)(void*), void* argument,
+                void* cleared_at_exit) {
+  long result = SYS_clone;
+  register void* cleared asm("r10") = cleared_at_exit;
+  register void* thread_pointer asm("r8") = argument;
+  register int (*function)(void*) asm("r9") = body;
+  asm volatile(
+      "syscall\n test %%rax, %%rax\n jnz 1f\n"
+      "xor %%ebp, %%ebp\n mov %%r8, %%rdi\n call *%%r9\n mov %%eax, %%edi\n mov %[exit], %%eax\n syscall\n"
+      "1:"
+      : "+a"(result)
+      : "D"(flags), "S"(stack_top), "d"(0), "r"(cleared), "r"(thread_pointer),
+        "r"(function), [exit] "i"(SYS_exit)
+      : "rcx", "r11", "memory");
+  return result;
+}
+
+Page map_area() {
+  const std::uintptr_t library = round_down(reinterpret_cast<std::uintptr_t>(&map_area), kPageBytes);
+  const long start =
+      raw::call(SYS_mmap, library > 2 * kAreaDistance ? library - kAreaDistance : 0,
+                area::kPages * kPageBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (raw::failed(start)) return 0;
+  const Page first = static_cast<Page>(start) >> kPageShift;
+  const PageRange own{first + area::kStack, first + area::kStatistics};
+  raw::call(SYS_munlock, start, area::kPages * kPageBytes);
+  raw::advise(own, MADV_NOHUGEPAGE);
+  raw::advise({first, first + area::kPages}, MADV_DONTDUMP);
+  return raw::call(SYS_mprotect, own.address(), own.bytes(), PROT_READ | PROT_WRITE) == 0 ? first : 0;
+}
+
+const Failure* start(Directions& directions) {
+  const Page area = directions.introduction.profile.area;
+  State& state =
+      *new (&state_in(area)) State{.stage = State::kStarting, .directions = &directions, .area = area};
+  state.program_id = raw::process_id();
+  int is_subreaper = 0;
+  raw::call(SYS_prctl, PR_GET_CHILD_SUBREAPER, &is_subreaper);
+  state.program_adopts_orphans = is_subreaper != 0 || state.program_id == 1;
+  state.failure = {.step = "run its helper", .error = EPERM};
+  // With no exit signal, `wait` never sees it.
+  const long id = clone_task(CLONE_VM | CLONE_FILES | CLONE_SETTLS | CLONE_CHILD_CLEARTID, &state, run,
+                             &state, &state.stage);
+  if (raw::failed(id)) {
+    state.did("start its helper", id);
+    return &state.failure;
+  }
+  state.id = static_cast<int>(id);
+  // Each step of the helper's has a deadline. Its end by a filter's signal may not clear the word.
+  for (siginfo_t ended{};
+       state.stage.load(std::memory_order_acquire) == State::kStarting && ended.si_pid == 0;) {
+    futex_wait(state.stage, State::kStarting, std::chrono::milliseconds{100});
+    if (state.stage.load(std::memory_order_relaxed) == State::kStarting)
+      raw::call(SYS_waitid, P_PID, id, &ended, WEXITED | WNOHANG | WNOWAIT | __WCLONE, nullptr);
+  }
+  if (state.stage.load(std::memory_order_acquire) == State::kServing) return nullptr;
+  reap(area);
+  return &state.failure;
+}
+
+void reap(Page area) { raw::call(SYS_wait4, state_in(area).id, nullptr, __WCLONE, nullptr); }
+
+}  // namespace farheap::helper

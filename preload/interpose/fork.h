@@ -1,0 +1,16 @@
+// Forks that libc does not run its handlers for. For the program's threads.
+#pragma once
+
+#include <cstdint>
+
+#include "preload/base/raw.h"
+
+namespace farheap {
+
+// Puts our handlers first in libc's list, so that ours is the last to run before a fork and the first after.
+void register_fork_handlers();
+
+// The clone or clone3 system call, with flags that do not share memory. Returns as the kernel does.
+long fork_by_system_call(long number, const std::array<long, 6>& arguments, std::uint64_t flags);
+
+}  // namespace farheap
