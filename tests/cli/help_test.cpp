@@ -53,6 +53,7 @@ Test(help, a_mistake_in_the_arguments_gives_2_and_a_hint) {
 
 Test(help, completion_knows_commands_flags_and_values) {
   cr_expect(completions({"do"}) == "doctor\n");
+  cr_expect(completions({"rec"}) == "recall\n");
   cr_expect(completions({"tri"}) == "\n");
   cr_expect(completions({"run", "--local", "1G", "--job"}) == "--job-local\n");
   cr_expect(completions({"run", "--remote", "tcp", ":", "//a", "--eviction", "=", "p"}) == "protect\n");

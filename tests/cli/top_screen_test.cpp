@@ -13,7 +13,10 @@ std::vector<ProcessRow> processes(std::size_t count) {
     rows[index] = {
         {.pid = 4'000'000 + index,
          .command = "a-long-name\x1b[2J\xff-that-goes-on-and-on-and-on",
+         .job_id = "job-" + std::to_string(index % 5),
          .local_limit_bytes = 1023 * kGiB,
+         .cap_bytes = index % 2 == 0 ? 800 * kGiB : 0,
+         .cap_used_bytes = 600 * kGiB,
          .local_bytes = 500 * kGiB,
          .far_bytes = 300 * kGiB,
          .unmanaged_bytes = 200 * kGiB,
@@ -59,6 +62,14 @@ Test(top_screen, eighty_columns_hold_the_bar_and_every_main_figure) {
   const std::vector<std::string> lines = screen(1, {.columns = 80, .rows = 24});
   cr_expect(lines[2] == "4000000 a-long-nam [#####===..]  500G 1023G      0  200G  1.0M 999us  100% 6400%",
             "%s", lines[2].c_str());
+}
+
+Test(top_screen, each_job_shows_its_cgroup_against_the_cap) {
+  const std::vector<std::string> lines = screen(2, {.columns = 80, .rows = 24});
+  cr_expect(lines[6] == "job-0                  1   500G      0 [###################      ]   600G   800G",
+            "%s", lines[6].c_str());
+  cr_expect(lines[7].starts_with("job-1 ") && lines[7].ends_with("no cap"), "%s", lines[7].c_str());
+  cr_expect(shows(screen(50, {.columns = 80, .rows = 24}), "JOB (3 of 5)"));
 }
 
 Test(top_screen, a_crowd_scrolls_and_a_sick_node_stays_in_sight) {

@@ -17,6 +17,7 @@ Command root_command() {
   root.subcommands.push_back(stat_command());
   root.subcommands.push_back(top_command());
   root.subcommands.push_back(limit_command());
+  root.subcommands.push_back(recall_command());
   root.subcommands.push_back(doctor_command());
   root.subcommands.push_back(metrics_command());
   root.subcommands.push_back(pool_command());

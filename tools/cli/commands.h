@@ -13,6 +13,7 @@ Command keygen_command();
 Command limit_command();
 Command metrics_command();
 Command pool_command();
+Command recall_command();
 Command run_command();
 Command serve_command();
 Command slurm_lender_command();

@@ -19,6 +19,7 @@ cli_sources = files(
   'pool/pool_status.cpp',
   'monitor/processes.cpp',
   'monitor/prometheus.cpp',
+  'monitor/recall.cpp',
   'run/reports.cpp',
   'run/run.cpp',
   'serve/serve.cpp',

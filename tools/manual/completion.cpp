@@ -26,8 +26,9 @@ _farheap_offer_value() {
     COMMAND) compopt -o filenames 2>/dev/null; _farheap_offer -c ;;
     ROUTE) _farheap_offer -W 'auto move protect' ;;
     COPIES) _farheap_offer -W '1 2 3' ;;
+    WHEN) _farheap_offer -W 'auto 1 0' ;;
     URL*) compopt -o nospace 2>/dev/null; _farheap_offer -W 'rdma:// tcp:// shm:///' ;;
-    PID*) _farheap_offer -W "$("${COMP_WORDS[0]}" stat 2>/dev/null | awk '$1 ~ /^[0-9]+$/ { print $1 }')" ;;
+    PID*) _farheap_offer -W "$("${COMP_WORDS[0]}" stat 2>/dev/null | awk '!NF { exit } $1 ~ /^[0-9]+$/ { print $1 }')" ;;
   esac
 }
 

@@ -24,8 +24,14 @@ std::string describe_memory(const Snapshot& snapshot) {
   if (snapshot.spilled_bytes != 0) remote += "; " + format_size(snapshot.spilled_bytes) + " spilled";
   if (snapshot.degraded_bytes != 0)
     remote += "; " + format_size(snapshot.degraded_bytes) + " short of copies";
-  return labelled("local", local) + labelled("remote", remote) +
-         labelled("unmanaged", format_size(snapshot.unmanaged_bytes));
+  std::string text = labelled("local", local) + labelled("remote", remote) +
+                     labelled("unmanaged", format_size(snapshot.unmanaged_bytes));
+  if (!snapshot.job_id.empty()) text += labelled("job", printable(snapshot.job_id));
+  if (snapshot.cap_bytes != 0) {
+    text += labelled("cgroup", "uses " + format_size(snapshot.cap_used_bytes) + " of its cap of " +
+                                   format_size(snapshot.cap_bytes));
+  }
+  return text;
 }
 
 }  // namespace
@@ -78,7 +84,7 @@ std::string describe_process(const Snapshot& snapshot) {
       format_text("%s (pid %" PRIu64 ")\n", printable(snapshot.command).c_str(), snapshot.pid) +
       describe_memory(snapshot);
   if (!snapshot.has_pager)
-    return text + labelled("pager", "none; one starts when the process maps half its limit");
+    return text + labelled("pager", "none; one starts when the process or its job maps half its limit");
   text += describe_traffic(snapshot, rates_between({}, snapshot));
   for (const NodeUse& node : snapshot.nodes) {
     text += labelled("node",

@@ -37,6 +37,21 @@ Rates rates_between(const Snapshot& before, const Snapshot& after) {
   return rates;
 }
 
+void JobTotals::add(const Snapshot& process) {
+  ++processes;
+  local_bytes += process.local_bytes;
+  remote_bytes += process.remote_bytes;
+  if (process.cap_bytes == 0 || (cap_bytes != 0 && cap_bytes <= process.cap_bytes)) return;
+  cap_bytes = process.cap_bytes;
+  cap_used_bytes = process.cap_used_bytes;
+}
+
+Jobs jobs_of(const std::vector<Snapshot>& processes) {
+  Jobs jobs;
+  for (const Snapshot& process : processes) jobs[process.job_id].add(process);
+  return jobs;
+}
+
 std::string format_count(double count) {
   if (count < 9999.5) return format_text("%.0f", count);
   const char* letter = "kMGTPE";

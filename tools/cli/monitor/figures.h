@@ -2,8 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "core/stats/snapshot.h"
 #include "tools/cli/command.h"
@@ -23,6 +25,19 @@ struct Rates {
 
 // If `before` is of another pager, or empty, the interval is the pager's whole life.
 Rates rates_between(const Snapshot& before, const Snapshot& after);
+
+// The paging processes of one job, together.
+struct JobTotals {
+  std::uint64_t processes = 0;
+  std::uint64_t local_bytes = 0;
+  std::uint64_t remote_bytes = 0;
+  std::uint64_t cap_bytes = 0;  // Zero for none. Of the tightest, if they are in several cgroups.
+  std::uint64_t cap_used_bytes = 0;
+
+  void add(const Snapshot& process);
+};
+using Jobs = std::map<std::string, JobTotals>;  // By id.
+Jobs jobs_of(const std::vector<Snapshot>& processes);
 
 // At most five characters each. What is unknown is "-".
 std::string format_count(double count);

@@ -32,13 +32,9 @@ constexpr auto kFields = std::to_array<NodeField>({
 std::span<const NodeField> node_fields() { return kFields; }
 
 Result<SessionOptions> observer_options(const Settings& settings) {
-  SessionOptions options{.hold = Duration::zero(), .name = "farheap", .observer = true};
-  if (!settings.key_file.empty()) {
-    const Result<Key> key = Key::read_file(settings.key_file);
-    if (!key.ok()) return key.status();
-    options.key = *key;
-  }
-  return options;
+  const Result<std::optional<Key>> key = Key::of(settings);
+  if (!key.ok()) return key.status();
+  return SessionOptions{.key = *key, .hold = Duration::zero(), .name = "farheap", .observer = true};
 }
 
 std::vector<NodeAnswer> ask_nodes(const std::vector<NodeUrl>& urls, const SessionOptions& options,

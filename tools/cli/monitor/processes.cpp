@@ -2,14 +2,20 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <linux/kcmp.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include <algorithm>
 #include <climits>
+#include <map>
 #include <memory>
+#include <thread>
 
 #include "core/settings/parse.h"
+#include "core/settings/quantities.h"
 #include "core/settings/text.h"
+#include "transport/host/memory_cap.h"
 #include "transport/host/memory_limit.h"
 #include "transport/host/proc_files.h"
 #include "transport/os/clock.h"
@@ -17,6 +23,9 @@
 
 namespace farheap::cli {
 namespace {
+
+constexpr Duration kAnswerPatience = std::chrono::seconds{10};
+constexpr Duration kLookInterval = std::chrono::milliseconds{2};
 
 std::string directory_of(pid_t pid) { return "/proc/" + std::to_string(pid); }
 
@@ -31,45 +40,66 @@ std::vector<int> numbers_in(const std::string& path) {
   return numbers;
 }
 
-// What a descriptor's link leads to is opened only once it is known to be what we expect: the process may
-// be another user's, and we may be root.
-Descriptor open_link(int directory, const std::string& link, mode_t type, int flags) {
-  const Descriptor target{openat(directory, link.c_str(), O_PATH | O_CLOEXEC)};
-  const std::string own_link = "/proc/thread-self/fd/" + std::to_string(target.get());
-  std::array<char, PATH_MAX> name{};
-  struct stat status{};
-  if (readlink(own_link.c_str(), name.data(), name.size() - 1) < 0 ||
-      !std::string_view(name.data())
-           .starts_with(type == S_IFIFO ? "pipe:" : std::string("/memfd:") + kStatsFileName) ||
-      fstat(target.get(), &status) != 0 || (status.st_mode & S_IFMT) != type) {
-    return {};
-  }
-  return Descriptor{open(own_link.c_str(), flags | O_CLOEXEC | O_NONBLOCK)};
+// A helper outlives its process, or that one's exec, by a moment. Where kcmp is forbidden, it is believed.
+bool is_helper_of(pid_t pid, pid_t helper, std::string_view helpers_status) {
+  return proc_field(helpers_status, "PPid:") == static_cast<std::uint64_t>(pid) &&
+         proc_field(helpers_status, "RssAnon:") && syscall(SYS_kcmp, pid, helper, KCMP_VM, 0, 0) <= 0;
 }
 
-Descriptor find_stats_file(const std::string& thread) {
-  for (const int number : numbers_in(thread + "/fd")) {
-    Descriptor file = open_link(AT_FDCWD, thread + "/fd/" + std::to_string(number), S_IFREG, O_RDONLY);
-    if (file.valid()) return file;
+// Each helper on this host, by the process that it serves.
+std::map<pid_t, pid_t> find_helpers() {
+  std::map<pid_t, pid_t> helpers;
+  for (const pid_t helper : numbers_in("/proc")) {
+    if (trim(read_proc_file(directory_of(helper) + "/comm").value_or("")) != kHelperName) continue;
+    const std::string status = read_proc_file(directory_of(helper) + "/status").value_or("");
+    const auto parent = static_cast<pid_t>(proc_field(status, "PPid:").value_or(0));
+    if (is_helper_of(parent, helper, status)) helpers[parent] = helper;
+  }
+  return helpers;
+}
+
+std::string path_of(const Descriptor& file) { return "/proc/thread-self/fd/" + std::to_string(file.get()); }
+
+// What a descriptor's link leads to is opened only once it is known to be what we expect: the process may
+// be another user's, and we may be root.
+Descriptor open_link(const Descriptor& process, int number, const std::string& prefix, mode_t type,
+                     int flags) {
+  const Descriptor target{
+      openat(process.get(), ("fd/" + std::to_string(number)).c_str(), O_PATH | O_CLOEXEC)};
+  std::array<char, PATH_MAX> name{};
+  struct stat status{};
+  if (readlink(path_of(target).c_str(), name.data(), name.size() - 1) < 0 ||
+      !std::string_view(name.data()).starts_with(prefix) || fstat(target.get(), &status) != 0 ||
+      (status.st_mode & S_IFMT) != type) {
+    return {};
+  }
+  return Descriptor{open(path_of(target).c_str(), flags | O_CLOEXEC | O_NONBLOCK)};
+}
+
+// Only a file that cannot shrink is safe to map.
+Descriptor open_sealed_file(const Descriptor& helper, const std::string& name) {
+  for (const int number : numbers_in(path_of(helper) + "/fd")) {
+    Descriptor file = open_link(helper, number, "/memfd:" + name + " ", S_IFREG, O_RDONLY);
+    const int seals = file.valid() ? fcntl(file.get(), F_GET_SEALS) : -1;
+    if (seals >= 0 && (seals & F_SEAL_SHRINK) != 0) return file;
   }
   return {};
 }
 
-Result<Mapping> map_stats(int file, pid_t pid) {
-  // Only a file that cannot shrink is safe to map.
-  const int seals = fcntl(file, F_GET_SEALS);
-  std::uint64_t version = 0;
-  if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || pread(file, &version, sizeof version, 0) <= 0 ||
-      version == 0) {
-    return Status{Error::kNotFound, format_text("process %d is still starting its pager", pid)};
+// O_APPEND tells it from the helper's other pipes, whose ends must stay as few as they are.
+Descriptor open_request_pipe(const Descriptor& helper) {
+  constexpr int kOctal = 8;
+  constexpr std::string_view kFlags = "flags:";
+  for (const int number : numbers_in(path_of(helper) + "/fd")) {
+    const std::string info = read_proc_file("fdinfo/" + std::to_string(number), helper.get()).value_or("");
+    const std::size_t at = info.find(kFlags);
+    const long flags = at == std::string::npos ? 0 : std::strtol(&info[at + kFlags.size()], nullptr, kOctal);
+    if ((flags & O_APPEND) == 0 || (flags & O_ACCMODE) == O_RDONLY) continue;
+    // Open for reading too, so that the agent's end cannot bring us SIGPIPE.
+    Descriptor pipe = open_link(helper, number, "pipe:", S_IFIFO, O_RDWR);
+    if (pipe.valid()) return pipe;
   }
-  if (version != PublishedStats::kVersion || lseek(file, 0, SEEK_END) != sizeof(PublishedStats)) {
-    return Status{Error::kVersion,
-                  format_text("process %d runs another version of farheap; use that version's command", pid)};
-  }
-  Mapping mapping = Mapping::of_file(file, 0, sizeof(PublishedStats), /*writable=*/false);
-  if (!mapping.valid()) return system_failure("map statistics");
-  return mapping;
+  return {};
 }
 
 Status check_access(pid_t pid) {
@@ -85,21 +115,10 @@ Status check_access(pid_t pid) {
   return {};
 }
 
-// The library maps all that it could page with MAP_NORESERVE, which shows as the flag "nr".
-std::uint64_t pageable_resident_bytes(std::string_view smaps) {
-  std::uint64_t total = 0;
-  std::uint64_t anonymous = 0;
-  for (const std::string_view line : split(smaps, '\n')) {
-    if (line.starts_with("Anonymous:")) anonymous = proc_field(line, "Anonymous:").value_or(0);
-    if (line.starts_with("VmFlags:") && line.find(" nr") != std::string_view::npos) total += anonymous;
-  }
-  return total;
-}
-
 Result<Snapshot> snapshot_without_pager(pid_t pid) {
   const std::string directory = directory_of(pid);
-  const std::string smaps = read_proc_file(directory + "/smaps").value_or("");
-  if (smaps.find("/libfarheap.so") == std::string::npos) {
+  const std::string maps = read_proc_file(directory + "/maps").value_or("");
+  if (maps.find("/libfarheap.so") == std::string::npos) {
     return Status{
         Error::kNotFound,
         format_text("process %d is not running under farheap; `farheap stat` lists those that page", pid)};
@@ -110,16 +129,21 @@ Result<Snapshot> snapshot_without_pager(pid_t pid) {
   environment.push_back(nullptr);
   const Result<Settings> settings = parse_settings(environment.data(), host_memory_bytes_of(directory));
 
-  const std::uint64_t anonymous = anonymous_bytes_in(read_proc_file(directory + "/status").value_or(""));
-  const std::uint64_t local = std::min(anonymous, pageable_resident_bytes(smaps));
+  const std::string status = read_proc_file(directory + "/status").value_or("");
+  const std::uint64_t local = proc_field(status, "RssAnon:").value_or(0);
+  const MemoryCap cap = tightest_cap(directory);
+  const CapReading reading = cap.is_host() ? CapReading{} : cap.read().value_or(CapReading{});
   return Snapshot{.pid = static_cast<std::uint64_t>(pid),
                   .command = std::string(trim(read_proc_file(directory + "/comm").value_or(""))),
+                  .job_id = settings.ok() ? settings->job_id : "",
                   .local_limit_bytes = settings.ok() ? settings->local_bytes : 0,
                   .job_limit_bytes = settings.ok() ? settings->job_local_bytes : 0,
+                  .cap_bytes = reading.cap_bytes,
+                  .cap_used_bytes = reading.used_bytes,
                   .local_bytes = local,
                   .local_peak_bytes = local,
                   .footprint_peak_bytes = local,
-                  .unmanaged_bytes = anonymous - local};
+                  .unmanaged_bytes = proc_field(status, "RssShmem:").value_or(0)};
 }
 
 }  // namespace
@@ -134,39 +158,56 @@ Result<pid_t> parse_pid(std::string_view text) {
 
 Result<PagingProcess> PagingProcess::find(pid_t pid) {
   if (Status status = check_access(pid); !status.ok()) return status;
-  const std::string tasks = directory_of(pid) + "/task/";
-  const std::vector<int> threads = numbers_in(tasks);
-  for (const int id : threads) {
-    const std::string path = tasks + std::to_string(id);
-    if (id == pid || !read_proc_file(path + "/comm").value_or("").starts_with(kThreadNamePrefix)) continue;
-    Descriptor thread{open(path.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC)};
-    const Descriptor file = find_stats_file(path);
-    if (!file.valid()) continue;
-    Result<Mapping> mapping = map_stats(file.get(), pid);
-    if (!mapping.ok()) return mapping.status();
-    return PagingProcess{pid, std::move(thread), std::move(*mapping)};
+  const std::map<pid_t, pid_t> helpers = find_helpers();
+  if (!helpers.contains(pid)) return Status{Error::kNotFound, format_text("process %d has no pager", pid)};
+  return through_helper(pid, helpers.at(pid));
+}
+
+Result<PagingProcess> PagingProcess::through_helper(pid_t pid, pid_t helper) {
+  PagingProcess process;
+  process.pid_ = pid;
+  process.helper_ = helper;
+  process.directory_.reset(open(directory_of(helper).c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+  const Descriptor stats = open_sealed_file(process.directory_, kStatsFileName);
+  const Descriptor job = open_sealed_file(process.directory_, kJobStatsFileName);
+  std::uint64_t version = 0;
+  if (!stats.valid() || !job.valid() || pread(stats.get(), &version, sizeof version, 0) <= 0 ||
+      version == 0) {
+    return Status{Error::kNotFound, format_text("process %d is still starting its pager", pid)};
   }
-  return Status{Error::kNotFound, format_text("process %d has no pager", pid)};
+  if (version != PublishedStats::kVersion ||
+      lseek(stats.get(), 0, SEEK_END) < off_t{sizeof(PublishedStats)} ||
+      lseek(job.get(), 0, SEEK_END) < off_t{sizeof(PublishedJob)}) {
+    return Status{Error::kVersion,
+                  format_text("process %d runs another version of farheap; use that version's command", pid)};
+  }
+  process.stats_ = Mapping::of_file(stats.get(), 0, sizeof(PublishedStats), /*writable=*/false);
+  process.job_ = Mapping::of_file(job.get(), 0, sizeof(PublishedJob), /*writable=*/false);
+  if (!process.stats_.valid() || !process.job_.valid()) return system_failure("map statistics");
+  return process;
 }
 
 std::optional<Snapshot> PagingProcess::snapshot() const {
-  const std::optional<std::string> status = read_proc_file("status", thread_.get());
-  if (!status || !proc_field(*status, "RssAnon:")) return std::nullopt;
-  return take_snapshot(stats(), pid_, anonymous_bytes_in(*status), monotonic_now());
+  const std::string status = read_proc_file("status", directory_.get()).value_or("");
+  if (!is_helper_of(pid_, helper_, status)) return std::nullopt;
+  return take_snapshot(stats(), job(), pid_, anonymous_bytes_in(status), monotonic_now());
 }
 
-bool PagingProcess::is_stopped() const {
-  return lower(read_proc_file("status", thread_.get()).value_or("")).find("\nstate:\tt") != std::string::npos;
-}
-
-Status PagingProcess::send_limit(std::uint64_t bytes) const {
-  // Open for reading too, so that the process's end cannot bring us SIGPIPE.
-  const Descriptor pipe =
-      open_link(thread_.get(), "fd/" + std::to_string(stats().limit_pipe), S_IFIFO, O_RDWR);
-  if (!pipe.valid() || write(pipe.get(), &bytes, sizeof bytes) != sizeof bytes) {
-    return system_failure(format_text("reach process %d", pid_));
+Status PagingProcess::request(std::uint64_t number) const {
+  const std::uint64_t taken = stats().requests_taken.get();
+  const Descriptor pipe = open_request_pipe(directory_);
+  if (!pipe.valid() || write(pipe.get(), &number, sizeof number) != sizeof number) {
+    return system_failure(format_text("reach the agent of process %d", pid_));
   }
-  return {};
+  for (const Instant deadline = deadline_in(kAnswerPatience); monotonic_now() < deadline;) {
+    if (stats().requests_taken.get() != taken) return {};
+    if (!snapshot()) return {Error::kNotFound, format_text("process %d has ended", pid_)};
+    std::this_thread::sleep_for(kLookInterval);
+  }
+  return {Error::kTimedOut,
+          format_text("the agent of process %d has not answered after %s, but will act when it "
+                      "can; `farheap stat %d` shows it",
+                      pid_, format_duration(kAnswerPatience).c_str(), pid_)};
 }
 
 Result<Snapshot> snapshot_of(pid_t pid) {
@@ -179,8 +220,8 @@ Result<Snapshot> snapshot_of(pid_t pid) {
 
 std::vector<Snapshot> snapshot_all() {
   std::vector<Snapshot> snapshots;
-  for (const pid_t pid : numbers_in("/proc")) {
-    const Result<PagingProcess> process = PagingProcess::find(pid);
+  for (const auto& [pid, helper] : find_helpers()) {
+    const Result<PagingProcess> process = PagingProcess::through_helper(pid, helper);
     std::optional<Snapshot> snapshot = process.ok() ? process->snapshot() : std::nullopt;
     if (snapshot) snapshots.push_back(std::move(*snapshot));
   }

@@ -1,5 +1,5 @@
-// Finds processes that run under farheap, and reads their statistics without their help. The kernel's own
-// check on /proc/PID/fd decides who may: the owner and root.
+// Finds processes that run under farheap, and reads their statistics through the descriptors that their
+// helpers hold. The kernel's own check on /proc/PID/fd decides who may: the owner and root.
 #pragma once
 
 #include <sys/types.h>
@@ -19,26 +19,27 @@ Result<pid_t> parse_pid(std::string_view text);
 
 class PagingProcess {
  public:
-  // kNotFound if the process has no pager, or there is none such.
+  // kNotFound if the process has no helper, or there is none such.
   static Result<PagingProcess> find(pid_t pid);
+  static Result<PagingProcess> through_helper(pid_t pid, pid_t helper);
 
   // Nothing once the process has ended or exec'ed.
   std::optional<Snapshot> snapshot() const;
+  const PublishedStats& stats() const { return *reinterpret_cast<const PublishedStats*>(stats_.data()); }
 
-  // Does not wait for the process, which may be stopped.
-  Status send_limit(std::uint64_t bytes) const;
-  std::uint64_t own_limit_bytes() const { return stats().own_limit_bytes.get(); }
-  bool is_stopped() const;
+  // Sends a limit in bytes, or kRecallRequest, and waits until the agent has taken it.
+  Status request(std::uint64_t number) const;
 
  private:
-  PagingProcess(pid_t pid, Descriptor thread, Mapping mapping)
-      : pid_(pid), thread_(std::move(thread)), mapping_(std::move(mapping)) {}
+  PagingProcess() = default;
 
-  const PublishedStats& stats() const { return *reinterpret_cast<const PublishedStats*>(mapping_.data()); }
+  const PublishedJob& job() const { return *reinterpret_cast<const PublishedJob*>(job_.data()); }
 
-  pid_t pid_;
-  Descriptor thread_;  // The /proc directory of one of farheap's threads; it cannot come to mean another.
-  Mapping mapping_;
+  pid_t pid_ = 0;
+  pid_t helper_ = 0;
+  Descriptor directory_;  // The helper's, in /proc; it cannot come to mean another process.
+  Mapping stats_;
+  Mapping job_;
 };
 
 // Of any process that has the library loaded. One without a pager has counters of zero.

@@ -4,6 +4,7 @@
 
 #include "core/stats/json_writer.h"
 #include "core/stats/plain_text.h"
+#include "tools/cli/monitor/figures.h"
 
 namespace farheap::cli {
 namespace {
@@ -65,7 +66,7 @@ void add_processes(Exposition& out, const std::vector<Snapshot>& processes) {
   out.begin("fault_latency_seconds", "histogram", "Time that each fault waited for the pager");
   for (const Snapshot& process : processes) add_latency(out, process);
   out.begin("process_node_used_bytes", "gauge",
-            "What a process keeps on a node, and the node's state as it sees it");
+            "What a process's job keeps on a node, and the node's state as it sees it");
   for (const Snapshot& process : processes) {
     for (const NodeUse& node : process.nodes) {
       out.sample(
@@ -73,6 +74,24 @@ void add_processes(Exposition& out, const std::vector<Snapshot>& processes) {
           std::to_string(node.used_bytes));
     }
   }
+}
+
+// The label is not "job", which Prometheus keeps for itself.
+void add_jobs(Exposition& out, const std::vector<Snapshot>& processes) {
+  out.begin("process_info", "gauge", "The job that a process belongs to");
+  for (const Snapshot& process : processes)
+    out.sample(labels_of(process) + "," + label("job_id", process.job_id), "1");
+  const Jobs jobs = jobs_of(processes);
+  const auto add = [&](std::string_view name, std::uint64_t JobTotals::* field, std::string_view meaning) {
+    out.begin(name, "gauge", meaning);
+    for (const auto& [id, job] : jobs) out.sample(label("job_id", id), std::to_string(job.*field));
+  };
+  add("job_processes", &JobTotals::processes, "A job's processes that have a pager");
+  add("job_local_bytes", &JobTotals::local_bytes, "Their local memory together");
+  add("job_remote_bytes", &JobTotals::remote_bytes, "Their remote memory together");
+  add("job_cap_bytes", &JobTotals::cap_bytes, "The memory limit of a job's cgroup; 0 for none");
+  add("job_cap_used_bytes", &JobTotals::cap_used_bytes,
+      "What that cgroup uses, less cache that can be dropped");
 }
 
 void add_nodes(Exposition& out, const std::vector<NodeAnswer>& nodes) {
@@ -94,7 +113,10 @@ std::string to_prometheus(const std::vector<Snapshot>& processes, const std::vec
   Exposition out;
   out.begin("processes", "gauge", "Processes that have a pager");
   out.sample("", std::to_string(processes.size()));
-  if (!processes.empty()) add_processes(out, processes);
+  if (!processes.empty()) {
+    add_processes(out, processes);
+    add_jobs(out, processes);
+  }
   if (!nodes.empty()) add_nodes(out, nodes);
   return out.text();
 }

@@ -114,11 +114,25 @@ Result<int> stat_node(const std::string& target, const Arguments& arguments, con
   });
 }
 
+std::string job_table(const Jobs& jobs) {
+  constexpr int kWidth = 8;
+  std::string text = columns({"paging", "local", "remote", "cgroup", "cap"}, kWidth) + "  job\n";
+  for (const auto& [id, job] : jobs) {
+    const bool is_capped = job.cap_bytes != 0;
+    text += columns({std::to_string(job.processes), format_size(job.local_bytes),
+                     format_size(job.remote_bytes), is_capped ? format_size(job.cap_used_bytes) : "-",
+                     is_capped ? format_size(job.cap_bytes) : "-"},
+                    kWidth) +
+            "  " + printable(id) + "\n";
+  }
+  return text;
+}
+
 std::string process_table(const std::vector<Snapshot>& snapshots, std::map<std::uint64_t, Snapshot>& before) {
   constexpr int kWidth = 8;
   if (snapshots.empty()) return "No process is paging. One starts to when it has mapped half its limit.\n";
-  std::string text =
-      columns({"pid", "limit", "local", "remote", "unmgd", "flt/s", "stall"}, kWidth) + "  command\n";
+  std::string text = columns({"pid", "limit", "local", "remote", "unmgd", "flt/s", "stall"}, kWidth) +
+                     format_text("  %-16s  command\n", "job");
   std::map<std::uint64_t, Snapshot> seen;
   for (const Snapshot& now : snapshots) {
     const Rates rates = rates_between(before[now.pid], now);
@@ -127,11 +141,11 @@ std::string process_table(const std::vector<Snapshot>& snapshots, std::map<std::
                  format_size(now.remote_bytes), format_size(now.unmanaged_bytes), format_count(rates.faults),
                  format_share(rates.stalled)},
                 kWidth) +
-        "  " + printable(now.command) + "\n";
+        format_text("  %-16s  %s\n", printable(now.job_id).c_str(), printable(now.command).c_str());
     seen[now.pid] = now;
   }
   before = std::move(seen);
-  return text;
+  return text + "\n" + job_table(jobs_of(snapshots));
 }
 
 Result<int> stat_all(const Style& style) {
@@ -163,7 +177,8 @@ Command stat_command() {
       .name = "stat",
       .summary = "Show the statistics of a process or a node",
       .description =
-          "With no operand, lists the processes of this user that have a pager; root sees everyone's. "
+          "With no operand, lists the processes of this user that have a pager, then their jobs, each with "
+          "its cgroup's usage and cap; root sees everyone's. "
           "Reading statistics never stops or slows a process, and works while it is stopped.\n"
           "With --every, a process gets one line for each interval until it ends, and the first line covers "
           "its life so far. The columns are its limit; local, remote and unmanaged memory; faults, bytes "

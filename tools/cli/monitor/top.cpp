@@ -163,7 +163,8 @@ Command top_command() {
           "into local (#), remote (=) and unmanaged (.). Beside it are its faults each second, their 99th "
           "percentile of latency, the share of prefetched pages that it used, and the share of time that it "
           "stalled. A wider terminal gets more columns.\n"
-          "Below are the nodes that those processes use, with their state and what this host keeps on each "
+          "Below are their jobs, each with its cgroup's usage against the cap. Then come the nodes that "
+          "those processes use, with their state and what this host keeps on each "
           "(HERE). Nodes named by --remote are also asked for their capacity and clients.\n"
           "Keys: q quits, s changes the order, and the arrows scroll.",
       .options = node_options(),

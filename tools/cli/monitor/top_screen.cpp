@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cwchar>
 #include <map>
+#include <set>
 
 #include "core/settings/quantities.h"
 #include "core/stats/plain_text.h"
@@ -15,8 +16,11 @@ namespace {
 constexpr std::size_t kPidColumns = 7;
 constexpr std::size_t kMinNameAndBarColumns = 22;
 constexpr std::size_t kMaxNameColumns = 32;
+constexpr std::size_t kShortJobColumns = 8;
 constexpr double kTroublingStall = 0.5;
 constexpr std::array<const char*, 4> kOrderNames = {"size", "faults", "stall", "pid"};
+
+std::string left(std::string_view bytes, std::size_t columns);
 
 struct Column {
   std::string_view title;
@@ -27,6 +31,7 @@ struct Column {
 };
 
 constexpr auto kColumns = std::to_array<Column>({
+    {"     JOB", 96, [](const ProcessRow& row) { return left(row.snapshot.job_id, kShortJobColumns); }},
     {"LOCAL", 0, [](const ProcessRow& row) { return format_size(row.snapshot.local_bytes); }},
     {"LIMIT", 0, [](const ProcessRow& row) { return format_size(row.snapshot.local_limit_bytes); }},
     {"REMOTE", 0, [](const ProcessRow& row) { return format_size(row.snapshot.remote_bytes); }},
@@ -127,6 +132,45 @@ struct ProcessLayout {
   std::size_t bar = 0;
 };
 
+// At most `rows` lines, the last of them blank, for the jobs that have most memory.
+std::vector<Line> job_lines(const std::vector<ProcessRow>& processes, std::size_t screen, std::size_t rows) {
+  constexpr std::size_t kId = 17;
+  constexpr std::size_t kNumber = 7;
+  constexpr std::size_t kFixedRows = 2;
+  if (processes.empty() || rows <= kFixedRows) return {};
+  Jobs by_id;
+  for (const ProcessRow& row : processes) by_id[row.snapshot.job_id].add(row.snapshot);
+  std::vector<std::pair<std::string, JobTotals>> jobs(by_id.begin(), by_id.end());
+  std::ranges::stable_sort(jobs, std::greater{},
+                           [](const auto& job) { return job.second.local_bytes + job.second.remote_bytes; });
+  jobs.resize(std::min(jobs.size(), rows - kFixedRows));
+
+  const std::size_t bar = std::max(minus(screen, kId + 5 * kNumber + 1), kNumber);
+  const std::string name =
+      jobs.size() < by_id.size() ? format_text("JOB (%zu of %zu)", jobs.size(), by_id.size()) : "JOB";
+  std::vector<Line> lines = {
+      {{left(name, kId) + right("PAGING", kNumber) + right("LOCAL", kNumber) + right("REMOTE", kNumber) +
+            " " + left("CGROUP", bar) + right("USED", kNumber) + right("CAP", kNumber),
+        Ink::kHeading}}};
+  for (const auto& [id, job] : jobs) {
+    Line& line = lines.emplace_back(Line{{left(id, kId) + right(std::to_string(job.processes), kNumber) +
+                                          right(format_size(job.local_bytes), kNumber) +
+                                          right(format_size(job.remote_bytes), kNumber) + " "}});
+    if (job.cap_bytes == 0) {
+      line.push_back({"no cap"});
+      continue;
+    }
+    add_bar(line,
+            {{job.cap_used_bytes, '#', Ink::kLocal},
+             {minus(job.cap_bytes, job.cap_used_bytes), ' ', Ink::kPlain}},
+            bar);
+    line.push_back(
+        {right(format_size(job.cap_used_bytes), kNumber) + right(format_size(job.cap_bytes), kNumber)});
+  }
+  lines.emplace_back();
+  return lines;
+}
+
 struct NodeRow {
   NodeState state = NodeState::kIdle;  // The worst that anyone here has seen.
   std::uint64_t used_here_bytes = 0;
@@ -140,11 +184,12 @@ std::map<std::string, NodeRow> gather_nodes(const std::vector<ProcessRow>& proce
     nodes[to_string(answer.url)] = {
         .state = answer.stats.ok() ? state_of(*answer.stats) : NodeState::kUnreachable, .answer = &answer};
   }
+  std::set<std::pair<std::string, std::string>> counted;  // Each process repeats its job's use of a node.
   for (const ProcessRow& process : processes) {
     for (const NodeUse& use : process.snapshot.nodes) {
       NodeRow& node = nodes[use.url];
       node.state = std::max(node.state, use.state);
-      node.used_here_bytes += use.used_bytes;
+      if (counted.emplace(process.snapshot.job_id, use.url).second) node.used_here_bytes += use.used_bytes;
     }
   }
   return nodes;
@@ -217,7 +262,8 @@ std::vector<Line> lay_out(std::vector<ProcessRow> processes, const std::vector<N
                           TopView& view) {
   constexpr std::size_t kFixedRows = 3;  // The title, the heading and the keys.
   std::ranges::stable_sort(processes, {}, [&](const ProcessRow& row) { return rank_of(row, view.order); });
-  const std::size_t room = minus(view.rows, kFixedRows);
+  const std::vector<Line> jobs = job_lines(processes, view.columns, minus(view.rows, kFixedRows) / 4);
+  const std::size_t room = minus(view.rows, kFixedRows + jobs.size());
   const std::map<std::string, NodeRow> known = gather_nodes(processes, answers);
   std::vector<Line> nodes = known.empty() ? std::vector<Line>{} : node_lines(known, view.columns);
   shorten(nodes, std::max(room / 3, minus(room, processes.size() + 2)));
@@ -232,6 +278,7 @@ std::vector<Line> lay_out(std::vector<ProcessRow> processes, const std::vector<N
   if (processes.empty())
     lines.push_back({{"No process is paging. One starts to when it has mapped half its limit."}});
   lines.emplace_back();
+  lines.insert(lines.end(), jobs.begin(), jobs.end());
   lines.insert(lines.end(), nodes.begin(), nodes.end());
 
   std::string keys =
@@ -240,7 +287,7 @@ std::vector<Line> lay_out(std::vector<ProcessRow> processes, const std::vector<N
     keys += format_text("   up/down scroll (%zu-%zu of %zu)", view.first_process + 1,
                         view.first_process + shown, processes.size());
   }
-  lines.resize(room + kFixedRows - 1);
+  lines.resize(room + jobs.size() + kFixedRows - 1);
   lines.push_back({{left(keys, view.columns), Ink::kHeading}});
   return lines;
 }
