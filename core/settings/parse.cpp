@@ -53,6 +53,10 @@ Status read_variable(std::string_view name, std::string_view value, HostMemory h
                      Settings& settings) {
   if (trim(value).empty()) return {};
   if (name == kJobVariable) return read_job_id(value, settings);
+  if (name == kPipedKeyVariable) {
+    settings.piped_key = value;
+    return {};
+  }
   if (const SettingInfo* setting = find_setting(name)) {
     const Status status = setting->apply(value, host_memory, settings);
     return status.ok() ? status : Status{status.error(), std::string(name) + ": " + status.message()};

@@ -16,6 +16,9 @@ inline constexpr int kOwnFailureStatus = 125;
 // Not a setting: the first process of a job sets it, and its descendants inherit it.
 inline constexpr const char* kJobVariable = "FARHEAP_JOB";
 
+// Nor is this: `farheap run` sets it to a key that came through a pipe, which cannot be read again.
+inline constexpr const char* kPipedKeyVariable = "FARHEAP_PIPED_KEY";
+
 // `environment` is null-terminated, like `environ`. An empty value counts as unset. A bad value or a near
 // miss of a name fails with one line that gives the cause and the fix; other FARHEAP_ names are ignored.
 Result<Settings> parse_settings(const char* const* environment, HostMemory host_memory);

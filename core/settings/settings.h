@@ -26,6 +26,7 @@ struct Settings {
   bool strict = false;
   Duration timeout = std::chrono::seconds{60};
   std::string key_file;
+  std::string piped_key;  // The key itself, if `farheap run` read it from a pipe. A key file comes first.
   Encryption encrypt = Encryption::kAuto;
   std::vector<std::string> only;
   std::vector<std::string> except;

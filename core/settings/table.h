@@ -26,6 +26,7 @@ struct SettingInfo {
   Status (*read)(std::string_view text, HostMemory host_memory, Settings& settings) = nullptr;
   std::string Settings::* path = nullptr;
   std::string_view mistaken_for;  // Names that people guess, without the prefix, between spaces.
+  std::string_view bare_value;    // What its flag alone means, if it may also take a value.
 
   // job-local
   std::string flag() const;

@@ -8,14 +8,25 @@ namespace farheap::testing {
 
 TestSuite(doctor, .timeout = 120);
 
-Test(doctor, pages_over_a_private_node_or_each_one_named) {
-  expect_text(output_of({"doctor"}), "ok    paging       over a private node: evicted");
+Test(doctor, pages_over_the_disk_or_each_node_named) {
+  expect_text(output_of({"doctor"}), "ok    paging       over a disk of this host: evicted");
   const NodeProcess tcp;
   const NodeProcess shm{{.listen = "shm"}};
   const std::string chart = output_of({"doctor", "--remote", tcp.url() + "," + shm.url()});
   cr_expect(occurrences(chart, "ok    node") == 2 && occurrences(chart, "ok    paging") == 2, "%s",
             chart.c_str());
   cr_expect_geq(tcp.stat().count("read_bytes"), 8 * kMiB);
+}
+
+Test(doctor, a_key_from_a_pipe_reaches_the_agent) {
+  const TemporaryDirectory directory;
+  output_of({"keygen", directory / "key"});
+  Process node{{command_path(), "serve", "--listen", "tcp://127.0.0.1:0", "--capacity", "256M", "--key-file",
+                directory / "key"}};
+  const std::string url = node.await_line("listening ");
+  const Outcome outcome = run({"bash", "-c", R"("$0" doctor --remote "$1" --key-file <(cat "$2"))",
+                               command_path(), url, directory / "key"});
+  expect_text(outcome.out, "ok    paging");
 }
 
 Test(doctor, a_dead_node_fails_with_the_line_that_starts_it) {

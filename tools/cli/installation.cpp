@@ -6,6 +6,8 @@
 #include <climits>
 #include <cstdlib>
 
+#include "core/stats/published.h"
+
 namespace farheap::cli {
 namespace {
 
@@ -34,6 +36,13 @@ Result<std::string> find_part(const std::string& name, const std::string& instal
 std::string command_path() { return resolved("/proc/self/exe"); }
 
 Result<std::string> library_path() { return find_part("libfarheap.so", "../lib/", "../preload/"); }
+
+Result<std::string> agent_path() {
+  Result<std::string> path = find_part(kAgentName, "../lib/farheap/", "../preload/");
+  if (!path.ok() || access(path->c_str(), X_OK) == 0) return path;
+  return Status{Error::kDenied,
+                "cannot execute " + *path + "; install farheap again, on a file system that allows it"};
+}
 
 Result<std::string> http_module_path() { return find_part("farheap-http.so", "../lib/farheap/", "cli/"); }
 

@@ -11,6 +11,7 @@ namespace farheap::cli {
 std::string command_path();
 
 Result<std::string> library_path();
+Result<std::string> agent_path();
 Result<std::string> http_module_path();
 
 }  // namespace farheap::cli

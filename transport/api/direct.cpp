@@ -2,6 +2,7 @@
 #include <cerrno>
 #include <cstdlib>
 
+#include "core/settings/parse.h"
 #include "core/settings/table.h"
 #include "core/settings/text.h"
 #include "transport/api/errors.h"
@@ -50,6 +51,7 @@ Result<Settings> choose_settings(const char* url, const farheap_queue_options& o
   } else if (Status status = read_setting("FARHEAP_KEY_FILE", settings); !status.ok()) {
     return status;
   }
+  if (const char* const piped_key = std::getenv(kPipedKeyVariable)) settings.piped_key = piped_key;
 
   if (options.timeout_ms < 0) return Status{Error::kInvalid, "a queue's timeout_ms must be positive, or 0"};
   if (options.timeout_ms > 0) {
@@ -63,12 +65,9 @@ Result<Settings> choose_settings(const char* url, const farheap_queue_options& o
 Result<std::unique_ptr<Queue>> open_queue(const char* url, const farheap_queue_options& options) {
   const Result<Settings> settings = choose_settings(url, options);
   if (!settings.ok()) return settings.status();
-  SessionOptions session_options{.name = program_invocation_short_name};
-  if (!settings->key_file.empty()) {
-    const Result<Key> key = Key::read_file(settings->key_file);
-    if (!key.ok()) return key.status();
-    session_options.key = *key;
-  }
+  const Result<std::optional<Key>> key = Key::of(*settings);
+  if (!key.ok()) return key.status();
+  SessionOptions session_options{.key = *key, .name = program_invocation_short_name};
   return Queue::open(settings->remote.front(), std::move(session_options), settings->timeout);
 }
 

@@ -23,11 +23,9 @@ Result<std::unique_ptr<Remote>> Remote::create(const RemoteOptions& options) {
 
 Status Remote::open(const RemoteOptions& options) {
   const Settings& settings = *options.settings;
-  if (!settings.key_file.empty()) {
-    Result<Key> key = Key::read_file(settings.key_file);
-    if (!key.ok()) return key.status();
-    context_.key = *key;
-  }
+  const Result<std::optional<Key>> key = Key::of(settings);
+  if (!key.ok()) return key.status();
+  context_.key = *key;
   if (Status opened = context_.mailbox.open(); !opened.ok()) return opened;
   context_.timeout = settings.timeout;
   context_.sealing = Sealing(settings.encrypt);

@@ -7,6 +7,7 @@
 #include <charconv>
 #include <cstdlib>
 
+#include "core/settings/parse.h"
 #include "transport/os/clock.h"
 #include "transport/os/descriptor.h"
 #include "transport/os/entropy.h"
@@ -124,6 +125,14 @@ Result<Key> Key::read_file_until(const std::string& path, Instant deadline) {
   if (!key.ok()) return key;
   if (Status access = check_access(file, path); !access.ok()) return access;
   return key;
+}
+
+Result<std::optional<Key>> Key::of(const Settings& settings) {
+  if (settings.key_file.empty() && settings.piped_key.empty()) return std::optional<Key>{};
+  const Result<Key> key =
+      settings.key_file.empty() ? parse(settings.piped_key, kPipedKeyVariable) : read_file(settings.key_file);
+  if (!key.ok()) return key.status();
+  return std::optional{*key};
 }
 
 std::string Key::text() const {

@@ -3,12 +3,14 @@
 
 #include <array>
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 
 #include "core/base/status.h"
 #include "core/base/units.h"
+#include "core/settings/settings.h"
 #include "transport/security/sodium.h"
 
 namespace farheap {
@@ -26,6 +28,8 @@ class Key {
   // Refuses a file that other users can write, and logs a warning if they can read it.
   static Result<Key> read_file(const std::string& path);
   static Result<Key> read_file_until(const std::string& path, Instant deadline);
+  // The one that the settings give, if they give any.
+  static Result<std::optional<Key>> of(const Settings& settings);
 
   // One line, as in a key file: the format's version, then the key in hexadecimal.
   std::string text() const;

@@ -83,10 +83,11 @@ Finding check_node(const NodeUrl& url, const SessionOptions& options) {
 
 // In a child. Of the user's settings, those that would keep the trial's pages off this node are dropped.
 int start_trial(const std::string& remote, int messages) {
-  for (const char* variable : {"FARHEAP_JOB_LOCAL", "FARHEAP_REDUNDANCY", "FARHEAP_SPILL",
-                               "FARHEAP_REMOTE_MAX", "FARHEAP_ONLY", "FARHEAP_EXCEPT", "FARHEAP_LOG"}) {
+  for (const char* variable : {"FARHEAP_JOB_LOCAL", "FARHEAP_REDUNDANCY", "FARHEAP_REMOTE_MAX",
+                               "FARHEAP_ONLY", "FARHEAP_EXCEPT", "FARHEAP_LOG"}) {
     unsetenv(variable);
   }
+  if (!remote.empty()) unsetenv("FARHEAP_SPILL");
   setenv("FARHEAP_REMOTE", remote.c_str(), 1);
   setenv("FARHEAP_LOCAL", format_size(kTrialLocalBytes).c_str(), 1);
   setenv("FARHEAP_TIMEOUT", format_duration(kNodePatience).c_str(), 1);
@@ -107,7 +108,7 @@ Finding failed_trial(const std::string& place, int wait_status, const std::strin
   return failure("paging", {Error::kSystem, "over " + place + ": " + cause});
 }
 
-// `remote` is empty for the private node.
+// `remote` is empty for a disk of this host.
 Finding try_paging(const std::string& remote) {
   const Result<ReportCollector> collector = ReportCollector::start(Settings{});
   if (!collector.ok()) return failure("paging", collector.status());
@@ -115,7 +116,7 @@ Finding try_paging(const std::string& remote) {
   const Result<int> wait_status = supervise([&] { return start_trial(remote, messages.get()); });
   if (!wait_status.ok()) return failure("paging", wait_status.status());
 
-  const std::string place = remote.empty() ? "a private node" : remote;
+  const std::string place = remote.empty() ? "a disk of this host" : remote;
   const std::vector<Report> reports = collector->collect();
   if (*wait_status != 0 || reports.empty() || reports.front().snapshot.pages_fetched == 0) {
     return failed_trial(place, *wait_status, reread_proc_file(messages.get()).value_or(""));
@@ -128,11 +129,12 @@ Finding try_paging(const std::string& remote) {
               format_latency(report.rates.p99) + " (p99)"};
 }
 
-void examine(const Settings& settings, Chart& chart) {
+void examine(Settings& settings, Chart& chart) {
   for (const Finding& finding : check_host(settings)) chart.add(finding);
   const bool host_is_fit = chart.failures() == 0;
   if (const Status status = check_files(settings); !status.ok()) chart.add(failure("files", status));
-  const Result<SessionOptions> options = observer_options(settings);
+  const Status passed_on = pass_on_piped_key(settings);
+  const Result<SessionOptions> options = passed_on.ok() ? observer_options(settings) : passed_on;
   if (!options.ok()) {
     chart.add(failure("key", options.status()));
     return;
@@ -151,7 +153,7 @@ void examine(const Settings& settings, Chart& chart) {
 
 Result<int> run(const Arguments& arguments) {
   Chart chart;
-  if (const Result<Settings> settings = settings_from(arguments); settings.ok()) {
+  if (Result<Settings> settings = settings_from(arguments); settings.ok()) {
     examine(*settings, chart);
   } else {
     chart.add(failure("settings", settings.status()));
@@ -173,7 +175,8 @@ Command doctor_command() {
       .description =
           "Checks the settings, access to userfaultfd, the kernel's features, seccomp, the cgroup's limit, "
           "memlock and RDMA devices, and times a round trip to each node. It ends by running a small program "
-          "under farheap that evicts to each node, or to a private one, and checks every byte that comes "
+          "under farheap that evicts to each node, or with none to a disk of this host, and checks every "
+          "byte that comes "
           "back.\n"
           "It changes nothing. The status is 1 if a check fails; a note is not a failure.",
       .options = node_options(),

@@ -47,6 +47,11 @@ Finding check_library() {
   return path.ok() ? Finding{kOk, "library", *path} : failure("library", path.status());
 }
 
+Finding check_agent() {
+  const Result<std::string> path = agent_path();
+  return path.ok() ? Finding{kOk, "agent", *path} : failure("agent", path.status());
+}
+
 Finding check_kernel(int userfaultfd, const Settings& settings) {
   utsname host{};
   uname(&host);
@@ -80,15 +85,12 @@ Finding check_seccomp(bool has_userfaultfd) {
 
 Finding check_memory(const Settings& settings) {
   const std::optional<std::uint64_t> cgroup = cgroup_limit_bytes();
-  const std::string text = format_size(ram_bytes()) + " of RAM, " +
-                           (cgroup ? "a cgroup limit of " + format_size(*cgroup) : "no cgroup limit") +
-                           "; each process may keep " + format_size(settings.local_bytes);
-  const std::uint64_t most = settings.job_local_bytes != 0
-                                 ? std::min(settings.job_local_bytes, settings.local_bytes)
-                                 : settings.local_bytes;
-  if (most < host_memory_bytes()) return {kOk, "memory", text};
-  return {
-      kNote, "memory", text + ", so the kernel would kill it before it evicts", {"export FARHEAP_LOCAL=80%"}};
+  std::string text = format_size(ram_bytes()) + " of RAM, " +
+                     (cgroup ? "a cgroup limit of " + format_size(*cgroup) : "no cgroup limit");
+  if (settings.job_local_bytes != 0) text += "; a job may keep " + format_size(settings.job_local_bytes);
+  text += settings.has_local ? "; each process may keep " + format_size(settings.local_bytes)
+                             : "; all processes share what is free";
+  return {kOk, "memory", text};
 }
 
 Finding check_overcommit() {
@@ -172,7 +174,7 @@ Finding failure(const std::string& subject, const Status& status) {
 }
 
 std::vector<Finding> check_host(const Settings& settings) {
-  std::vector<Finding> findings = {check_library()};
+  std::vector<Finding> findings = {check_library(), check_agent()};
   const Result<int> userfaultfd = open_userfaultfd(-1);
   if (userfaultfd.ok()) {
     const Descriptor owned{*userfaultfd};

@@ -80,18 +80,10 @@ std::string loader_of(int file, const Elf64_Ehdr& header) {
   return "";
 }
 
-bool is_go(int file, const Elf64_Ehdr& header) {
-  const auto table = record_at<Elf64_Shdr>(file, header.e_shoff + header.e_shstrndx * sizeof(Elf64_Shdr));
-  const std::string names =
-      read_at(file, table.sh_offset, std::min<std::size_t>(table.sh_size, kMaxNamesBytes));
-  return names.find(".go.buildinfo") != std::string::npos || names.find(".gopclntab") != std::string::npos;
-}
-
 std::optional<std::string> obstacle_in_elf(const std::string& path, int file) {
   const auto header = record_at<Elf64_Ehdr>(file, 0);
   if (std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) return std::nullopt;
   if (header.e_ident[EI_CLASS] != ELFCLASS64) return "is a 32-bit program, which cannot load farheap";
-  if (is_go(file, header)) return "is a Go program, whose runtime manages its heap without the C library";
   const std::string loader = loader_of(file, header);
   if (loader.find("musl") != std::string::npos) return "uses musl, and farheap is built for glibc";
   const bool is_the_loader = path.find("/ld-linux") != std::string::npos || path.ends_with("/ld.so");

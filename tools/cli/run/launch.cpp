@@ -1,5 +1,6 @@
 #include "tools/cli/run/launch.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -10,6 +11,7 @@
 #include "tools/cli/installation.h"
 #include "transport/host/memory_limit.h"
 #include "transport/os/system_error.h"
+#include "transport/security/key.h"
 
 namespace farheap::cli {
 namespace {
@@ -40,6 +42,13 @@ void drop_preloaded_copies() {
   setenv("LD_PRELOAD", kept.c_str(), 1);
 }
 
+// A pipe gives its contents once, and an agent has none of our descriptors.
+bool can_be_read_again(const std::string& path) {
+  struct stat status{};
+  return (stat(path.c_str(), &status) != 0 || S_ISREG(status.st_mode)) && path != "/dev/stdin" &&
+         !path.starts_with("/dev/fd/") && !path.starts_with("/proc/self/");
+}
+
 }  // namespace
 
 Option option_for(std::string_view variable) {
@@ -49,7 +58,8 @@ Option option_for(std::string_view variable) {
           .value_name = std::string(setting->value_name),
           .help = std::string(setting->meaning) + " (" + std::string(variable) +
                   "; default: " + std::string(setting->by_default) + ")",
-          .repeats = setting->value_name == "URLS" || setting->value_name == "NAMES"};
+          .repeats = setting->value_name == "URLS" || setting->value_name == "NAMES",
+          .bare_value = std::string(setting->bare_value)};
 }
 
 std::vector<Option> node_options() {
@@ -76,9 +86,23 @@ Result<Settings> settings_from(const Arguments& arguments) {
   return parse_settings(environ, host_memory_bytes);
 }
 
+Status pass_on_piped_key(Settings& settings) {
+  if (settings.key_file.empty()) return {};
+  unsetenv(kPipedKeyVariable);
+  if (can_be_read_again(settings.key_file)) return {};
+  const Result<Key> key = Key::read_file(settings.key_file);
+  if (!key.ok()) return key.status();
+  settings.piped_key = trim(key->text());
+  settings.key_file.clear();
+  setenv(kPipedKeyVariable, settings.piped_key.c_str(), 1);
+  unsetenv("FARHEAP_KEY_FILE");
+  return {};
+}
+
 Status preload_library() {
   const Result<std::string> library = library_path();
   if (!library.ok()) return library.status();
+  if (const Result<std::string> agent = agent_path(); !agent.ok()) return agent.status();
   if (library->find_first_of(":;$") != std::string::npos) {
     return {Error::kInvalid,
             "cannot preload " + *library + "; move farheap to a path without ':', ';' or '$'"};

@@ -19,7 +19,11 @@ Result<Settings> settings_from(const Arguments& arguments);
 // The flags of a command that only watches nodes.
 std::vector<Option> node_options();
 
-// Adds the library to LD_PRELOAD in this process's environment.
+// If the key file can be read only once, or only here, reads it, and puts the key in its place: in `settings`
+// and in this process's environment, where the job's agents will find it.
+Status pass_on_piped_key(Settings& settings);
+
+// Adds the library to LD_PRELOAD in this process's environment, if it and the agent are there.
 Status preload_library();
 
 // Replaces this process. If it cannot, it says why and returns 126 or 127, as `env` does.

@@ -2,11 +2,13 @@
 #include "tools/cli/run/reports.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 
 #include <algorithm>
 #include <cinttypes>
 #include <nlohmann/json.hpp>
+#include <thread>
 
 #include "core/settings/parse.h"
 #include "core/settings/quantities.h"
@@ -14,6 +16,7 @@
 #include "core/stats/plain_text.h"
 #include "tools/cli/monitor/describe.h"
 #include "transport/host/job_id.h"
+#include "transport/os/clock.h"
 #include "transport/os/system_error.h"
 
 namespace farheap::cli {
@@ -46,6 +49,17 @@ Descriptor unnamed_file() {
   Descriptor file{memfd_create("farheap-reports", MFD_CLOEXEC)};
   Descriptor moved{fcntl(file.get(), F_DUPFD_CLOEXEC, kUnusualNumber)};
   return moved.valid() ? std::move(moved) : std::move(file);
+}
+
+// An agent holds a shared lock until it has written the line of each process that reports here. One that
+// outlives the program, as a daemon does, is not waited for.
+void await_last_lines(int file) {
+  constexpr Duration kLookInterval = std::chrono::milliseconds{2};
+  const Instant deadline = deadline_in(std::chrono::seconds{1});
+  while (flock(file, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK && monotonic_now() < deadline) {
+    std::this_thread::sleep_for(kLookInterval);
+  }
+  flock(file, LOCK_UN);
 }
 
 std::string read_from(int file, off_t offset) {
@@ -113,6 +127,7 @@ Result<ReportCollector> ReportCollector::start(const Settings& settings) {
 
 std::vector<Report> ReportCollector::collect() const {
   std::vector<Report> reports;
+  await_last_lines(file_.get());
   const std::string text = read_from(file_.get(), start_);
   for (const std::string_view line : split(text, '\n')) {
     try {
@@ -130,7 +145,7 @@ std::vector<Report> ReportCollector::collect() const {
 
 std::string summarize(const std::vector<Report>& reports) {
   if (reports.empty()) {
-    return "farheap: nothing to sum up: no process mapped half its limit, or those that did were killed\n";
+    return "farheap: nothing to sum up: no process grew large enough to be paged\n";
   }
   return (reports.size() > 1 ? describe_several(reports) : "") + describe_one(reports.front());
 }

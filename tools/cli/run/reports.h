@@ -23,7 +23,8 @@ class ReportCollector {
   // there that exists only while this object does.
   static Result<ReportCollector> start(const Settings& settings);
 
-  // Of the job's processes that have ended since `start`, the one that fetched most first.
+  // Of the job's processes that have ended since `start`, the one that fetched most first. It waits up
+  // to a second for lines that are still to be written.
   std::vector<Report> collect() const;
 
  private:

@@ -1,6 +1,11 @@
 // farheap run: checks what can be checked, then becomes the program.
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <cinttypes>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 
 #include "core/settings/parse.h"
 #include "core/settings/table.h"
@@ -11,6 +16,7 @@
 #include "tools/cli/run/reports.h"
 #include "tools/cli/run/supervise.h"
 #include "tools/cli/slurm/slurm.h"
+#include "transport/host/memory_cap.h"
 #include "transport/host/userfaultfd_access.h"
 
 namespace farheap::cli {
@@ -31,12 +37,34 @@ void warn_if_not_pageable(const Settings& settings, const std::string& program) 
   }
 }
 
+// A line, if the program was killed or the OOM killer struck under its cap.
+std::string describe_ending(int wait_status, const MemoryCap& cap, std::uint64_t kills_before) {
+  const int signal = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0;
+  const std::uint64_t kills = std::max(cap.oom_kills(), kills_before) - kills_before;
+  // The host's count is of everybody's processes. A shell gives its child's signal as a status.
+  const bool was_killed = signal == SIGKILL || WEXITSTATUS(wait_status) == 128 + SIGKILL;
+  if (kills != 0 && (was_killed || !cap.is_host())) {
+    return format_text("farheap: the kernel's OOM killer ended %" PRIu64
+                       " %s %s of %s; memory that cannot be paged must fit in that\n",
+                       kills, kills == 1 ? "process" : "processes",
+                       cap.is_host() ? "in this host's RAM" : "under the cgroup's cap",
+                       format_size(cap.bytes()).c_str());
+  }
+  return signal == 0
+             ? ""
+             : format_text("farheap: the program was ended by signal %d (%s)\n", signal, strsignal(signal));
+}
+
 // Gives the program's wait status.
 Result<int> run_and_summarize(const Settings& settings, const std::vector<std::string>& command) {
   const Result<ReportCollector> collector = ReportCollector::start(settings);
   if (!collector.ok()) return collector.status();
+  const MemoryCap cap = tightest_cap();
+  const std::uint64_t kills_before = cap.oom_kills();
   Result<int> wait_status = supervise([&] { return execute(command); });
-  if (wait_status.ok()) std::fputs(summarize(collector->collect()).c_str(), stderr);
+  if (!wait_status.ok()) return wait_status;
+  const std::string summary = summarize(collector->collect());
+  std::fputs((summary + describe_ending(*wait_status, cap, kills_before)).c_str(), stderr);
   return wait_status;
 }
 
@@ -46,8 +74,9 @@ Result<int> run(const Arguments& arguments) {
   Result<std::unique_ptr<BorrowedMemory>> borrowed =
       arguments.has("slurm") ? BorrowedMemory::borrow(arguments) : std::unique_ptr<BorrowedMemory>{};
   if (!borrowed.ok()) return borrowed.status();
-  const Result<Settings> settings = settings_from(arguments);
+  Result<Settings> settings = settings_from(arguments);
   if (!settings.ok()) return settings.status();
+  if (Status status = pass_on_piped_key(*settings); !status.ok()) return status;
   if (Status status = check(*settings); !status.ok()) return status;
   if (Status status = preload_library(); !status.ok()) return status;
 
@@ -70,7 +99,7 @@ Command run_command() {
       .description =
           "Checks the settings, userfaultfd and every node, then runs COMMAND and its descendants under "
           "farheap, with COMMAND's own status, signals and standard streams. It says so first if COMMAND is "
-          "a static, setuid or Go program, which it cannot page.\n"
+          "a static or setuid program, which it cannot page.\n"
           "Each setting is both a flag and a variable, and the flag wins. Sizes are in powers of 1024.\n"
           "The status is 125 if farheap itself fails, 126 if COMMAND cannot be run, and 127 if it is not "
           "found.",
