@@ -1,4 +1,4 @@
-// Turns the preloaded library into the blocking baseline without a change to it: the linker sends its calls
+// Turns the agent into the blocking baseline without a change to it: the linker sends its calls
 // of Session::connect here, and the sessions that it gets open blocking channels.
 #include <cstdlib>
 
@@ -8,10 +8,11 @@
 namespace farheap::bench {
 namespace {
 
+// An agent is handed only the variables that have our prefix.
 unsigned thread_count() {
-  const char* const text = std::getenv("BLOCKING_THREADS");
+  const char* const text = std::getenv("FARHEAP_BLOCKING_THREADS");
   const std::uint64_t count = parse_number(text != nullptr ? text : "").value_or(0);
-  if (count == 0) fatal("set BLOCKING_THREADS to the number of the baseline's threads");
+  if (count == 0) fatal("set FARHEAP_BLOCKING_THREADS to the number of the baseline's threads");
   return count;
 }
 

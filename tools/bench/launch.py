@@ -1,6 +1,7 @@
 """Runs one pattern or program, in plain memory, under kernel swap or under farheap."""
 
 import contextlib
+import fcntl
 import json
 import os
 import re
@@ -17,7 +18,9 @@ TOP = Path(__file__).resolve().parents[2]
 BUILD = TOP / "build"
 FARHEAP = str(BUILD / "tools/farheap")
 LIBRARY = BUILD / "preload/libfarheap.so"
+AGENT_NAME, HELPER_NAME = "farheap-agent", "farheap-helper"
 TIMEOUT_SECONDS = 600
+REPORT_SECONDS = 10
 SAMPLE_SECONDS = 0.1
 
 
@@ -41,13 +44,26 @@ class Memory:
     inner: list[str]
 
 
+def await_last_lines(report: int) -> None:
+    """The agent writes a process's line just after it has ended, and holds a shared lock until then."""
+    deadline = time.monotonic() + REPORT_SECONDS
+    while time.monotonic() < deadline:
+        with contextlib.suppress(BlockingIOError):
+            fcntl.flock(report, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return
+        time.sleep(SAMPLE_SECONDS / 10)
+    raise RuntimeError("the job's agent did not finish its report")
+
+
 @dataclass
 class FarMemory(Memory):
     report: Path
 
     def paging_report(self) -> dict[str, Any]:
         """That of the process which evicted most. A time means nothing unless one did."""
-        reports: list[dict[str, Any]] = [json.loads(line) for line in self.report.read_text().splitlines()]
+        with self.report.open() as file:
+            await_last_lines(file.fileno())
+            reports: list[dict[str, Any]] = [json.loads(line) for line in file]
         if not any(report["pages_evicted"] for report in reports):
             raise RuntimeError("no page was evicted")
         return max(reports, key=lambda report: int(report["pages_evicted"]))
@@ -99,9 +115,28 @@ def under_farheap(
         yield FarMemory([], ["env", f"LD_PRELOAD={library}", *settings], report)
 
 
+def name_of(pid: str) -> str:
+    return Path(f"/proc/{pid}/comm").read_text(errors="replace").strip()
+
+
+def nodes_of(pid: str) -> list[bytes]:
+    variables = Path(f"/proc/{pid}/environ").read_bytes().split(b"\0")
+    return [variable for variable in variables if variable.startswith(b"FARHEAP_REMOTE=")]
+
+
+def agents_of(pid: str) -> Iterator[str]:
+    """An agent is no descendant of its job. It is known by its node, since each run has its own."""
+    for other in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError):
+            if name_of(other) == AGENT_NAME and (nodes := nodes_of(other)) and nodes == nodes_of(pid):
+                yield other
+
+
 def family_rss_kib(pid: str) -> int:
-    """Of a process and its descendants."""
+    """Of a process and its descendants, less the helpers: each shares its parent's memory."""
     try:
+        if name_of(pid) == HELPER_NAME:
+            return 0
         pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
         children = [
             child
@@ -114,7 +149,7 @@ def family_rss_kib(pid: str) -> int:
 
 
 def output_of(command: list[str], pid_file: Path | None = None) -> tuple[str, int]:
-    """What the command prints, and the highest summed RSS seen under the process that `pid_file` names."""
+    """What the command prints, and the highest summed RSS of the job whose root `pid_file` names."""
     peak_kib = 0
     deadline = time.monotonic() + TIMEOUT_SECONDS
     with subprocess.Popen(
@@ -128,7 +163,7 @@ def output_of(command: list[str], pid_file: Path | None = None) -> tuple[str, in
                         raise RuntimeError(f"status {job.returncode} from {' '.join(command)}\n{err[-2000:]}")
                     return out, peak_kib
                 if pid_file and pid_file.exists() and (pid := pid_file.read_text().strip()):
-                    peak_kib = max(peak_kib, family_rss_kib(pid))
+                    peak_kib = max(peak_kib, sum(map(family_rss_kib, {pid, *agents_of(pid)})))
             raise RuntimeError(f"{' '.join(command)} took more than {TIMEOUT_SECONDS} s")
         finally:
             # Not SIGKILL, so that under-swap turns swap off again.
@@ -144,7 +179,7 @@ def time_pattern(memory: Memory, name: str, mib: int, threads: int = 1) -> float
 @dataclass
 class Usage:
     seconds: float
-    peak_mib: int  # Summed over the job's processes.
+    peak_mib: int  # Summed over the job's processes and its agent.
 
 
 class Workload:

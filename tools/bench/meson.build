@@ -1,5 +1,5 @@
 blocking_channel_lib = static_library(
-  'blocking-channel', 'blocking_channel.cpp', dependencies: transport_dep, cpp_args: guest_args, pic: true,
+  'blocking-channel', 'blocking_channel.cpp', dependencies: transport_dep,
 )
 benchmark_programs = [
   executable('pattern', 'pattern.c', dependencies: [threads_dep, cpp.find_library('m')]),
@@ -14,10 +14,9 @@ connect_symbol = (
   '_ZN7farheap7Session7connectERKNS_7NodeUrlERKNS_14SessionOptionsE'
   + 'NSt6chrono10time_pointINS7_3_V212steady_clockENS7_8durationIlSt5ratioILl1ELl1000000000EEEEEE'
 )
-benchmark_programs += shared_library(
-  'farheap-blocking', 'blocking_session.cpp', renamed_jemalloc,
-  objects: farheap_library.extract_all_objects(recursive: false), link_with: blocking_channel_lib,
-  dependencies: transport_dep, cpp_args: guest_args + ['-DCONNECT_SYMBOL="@0@"'.format(connect_symbol)],
-  link_args: preload_link_args + ['-Wl,--wrap=' + connect_symbol],
+benchmark_programs += executable(
+  'farheap-blocking', agent_main, 'blocking_session.cpp', link_with: blocking_channel_lib,
+  dependencies: [agent_dep, transport_dep], cpp_args: '-DCONNECT_SYMBOL="@0@"'.format(connect_symbol),
+  link_args: ['-static-libstdc++', '-static-libgcc', '-Wl,--gc-sections', '-Wl,--wrap=' + connect_symbol],
 )
-alias_target('benchmarks', benchmark_programs, farheap_command, farheap_library)
+alias_target('benchmarks', benchmark_programs, farheap_command, farheap_library, farheap_agent)

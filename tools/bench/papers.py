@@ -6,18 +6,18 @@ Every baseline is tried at several settings, and all of them are shown.
 import json
 import math
 import os
+import shutil
 from functools import partial
 from pathlib import Path
 
-from launch import BUILD, LIBRARY, Plan, Workload, output_of
+from launch import AGENT_NAME, BUILD, LIBRARY, Plan, Workload, output_of
 from results import Row, Table, in_turn
 
 CHANNEL_BENCH = str(BUILD / "tools/bench/channel-bench")
-BLOCKING_LIBRARY = BUILD / "tools/bench/libfarheap-blocking.so"
+BLOCKING_AGENT = BUILD / "tools/bench/farheap-blocking"
 BLOCKING_THREADS = [1, 4, 16, 30]
 THREADS_UNDER_PROGRAMS = [1, 16]
-# The baseline's threads do not survive a fork.
-PROGRAMS_THAT_DO_NOT_FORK = ["memcached", "numpy", "sort", "sqlite"]
+PROGRAMS = ["memcached", "numpy", "sort", "sqlite"]
 CLIENT_CPU, THROUGHPUT = "client CPU µs/page", "MiB/s"
 
 # Each is a threshold of completions and a time in microseconds.
@@ -41,7 +41,17 @@ def compare_with(reference: Row, rows: list[Row], column: str, label: str) -> No
             row.ratios[label] = ours / theirs
 
 
+def library_with_blocking_agent() -> Path:
+    """The library starts the agent that lies beside its real path, so this is a copy and no link."""
+    directory = BUILD / "tools/bench/blocking"
+    directory.mkdir(exist_ok=True)
+    shutil.copy(BLOCKING_AGENT, directory / AGENT_NAME)
+    return Path(shutil.copy(LIBRARY, directory))
+
+
 def data_path(plan: Plan) -> list[Table]:
+    blocking = library_with_blocking_agent()
+
     def transfers(direction: str, title: str) -> Table:
         variants = {"asynchronous": [direction]} | {
             f"blocking, {n}": [direction, str(n)] for n in BLOCKING_THREADS
@@ -53,17 +63,17 @@ def data_path(plan: Plan) -> list[Table]:
 
     def program(name: str) -> Row:
         def seconds(library: Path, threads: int) -> float:
-            os.environ["BLOCKING_THREADS"] = str(threads)
+            os.environ["FARHEAP_BLOCKING_THREADS"] = str(threads)
             return Workload(name).run_paged("tcp", 25, library).seconds
 
-        baselines = {f"blocking, {n}": partial(seconds, BLOCKING_LIBRARY, n) for n in THREADS_UNDER_PROGRAMS}
+        baselines = {f"blocking, {n}": partial(seconds, blocking, n) for n in THREADS_UNDER_PROGRAMS}
         row = in_turn(name, plan.runs, {"farheap": partial(seconds, LIBRARY, 0), **baselines})
         best = min(row.median(column) or math.inf for column in baselines)
         row.ratios["best blocking / farheap"] = best / (row.median("farheap") or math.inf)
         return row
 
     title = "Seconds with a quarter local over tcp, against the same pager with blocking threads"
-    programs = Table(title, list(map(program, plan.chosen(PROGRAMS_THAT_DO_NOT_FORK))))
+    programs = Table(title, list(map(program, plan.chosen(PROGRAMS))))
     return [
         transfers("read", "Prefetching"),
         transfers("write", "Evicting"),
