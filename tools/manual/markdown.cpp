@@ -26,7 +26,9 @@ std::string row(std::initializer_list<std::string_view> cells) {
 std::string settings_table() {
   std::string text = row({"Variable", "Flag of `farheap run`", "Meaning", "Default"}) + "|---|---|---|---|\n";
   for (const SettingInfo& setting : all_settings()) {
-    const cli::Option flag{.name = setting.flag(), .value_name = std::string(setting.value_name)};
+    const cli::Option flag{.name = setting.flag(),
+                           .value_name = std::string(setting.value_name),
+                           .bare_value = std::string(setting.bare_value)};
     text += row({code(setting.variable), code(cli::synopsis_of(flag)), setting.meaning, setting.by_default});
   }
   return text;
