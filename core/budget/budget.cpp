@@ -89,6 +89,9 @@ const Allowance& Budget::plan(Instant now, std::span<const CapReading> caps,
     const std::int64_t left = static_cast<std::int64_t>(job_limit_bytes_) - held;
     allowance_.free_bytes =
         std::min(allowance_.free_bytes, can_shed(uses) ? left : std::max<std::int64_t>(left, kMiB));
+    // Shares follow the heaps, and a process that had outgrown its own would evict while there was room.
+    allowance_.good_for =
+        std::clamp(Duration{left / kFillBytesPerNanosecond}, kShortestPlan, allowance_.good_for);
   }
   return allowance_;
 }
