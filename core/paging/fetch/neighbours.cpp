@@ -1,6 +1,7 @@
 #include "core/paging/fetch/neighbours.h"
 
 #include <cstdlib>
+#include <utility>
 
 namespace farheap {
 namespace {
@@ -28,14 +29,17 @@ std::uint64_t Neighbours::horizon() const {
 }
 
 void Neighbours::hear_witnesses() {
-  for (; !witnesses_.empty() && witnesses_.front().due <= replacement_.arrivals(); witnesses_.pop_front()) {
-    const Witness& witness = witnesses_.front();
+  for (; heard_ < witnesses_.size() && witnesses_[heard_].due <= replacement_.arrivals(); ++heard_) {
+    const Witness& witness = witnesses_[heard_];
     watched_[place_of(witness.page)] = 0;
     Tally& tally = *witness.tally;
     const float wanted = table_.state_of(witness.page) != witness.state ? 1 : 0;
     tally.watched += 1 - tally.watched / kTallyLifetime;
     tally.wanted = tally.wanted > 1e-6F ? tally.wanted + wanted - tally.wanted / kTallyLifetime : wanted;
   }
+  if (2 * heard_ < witnesses_.size()) return;
+  witnesses_.erase(witnesses_.begin(),
+                   witnesses_.begin() + static_cast<std::ptrdiff_t>(std::exchange(heard_, 0)));
 }
 
 // Seven cases of the way from the nearest recent fault, times three of heat, times two, times two.

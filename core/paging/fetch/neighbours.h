@@ -7,7 +7,7 @@
 
 #include <array>
 #include <cstdint>
-#include <deque>
+#include <vector>
 
 #include "core/base/random.h"
 #include "core/paging/evict/replacement.h"
@@ -26,7 +26,9 @@ class Neighbours {
     Reach below;
   };
 
-  Neighbours(const PageTable& table, Replacement& replacement) : table_(table), replacement_(replacement) {}
+  Neighbours(const PageTable& table, Replacement& replacement) : table_(table), replacement_(replacement) {
+    witnesses_.reserve(kUsualWitnesses);
+  }
 
   // For a fault on an empty or far page.
   Verdict on_fault(Page page, bool in_stream);
@@ -38,6 +40,7 @@ class Neighbours {
   static constexpr std::array<std::uint64_t, 5> kRingEdges = {1, 2, 4, 16, 64};
   static constexpr std::size_t kSettings = 84;
   static constexpr std::size_t kHistory = 32;
+  static constexpr std::size_t kUsualWitnesses = 256;
   static constexpr unsigned kWatchBits = 11;
 
   // Both fade together, so their ratio is recent.
@@ -64,7 +67,8 @@ class Neighbours {
   const PageTable& table_;
   Replacement& replacement_;
   std::array<std::array<Side, 2>, kSettings> tallies_{};
-  std::deque<Witness> witnesses_;
+  std::vector<Witness> witnesses_;  // From `heard_` on. It grows only to a new high-water mark.
+  std::size_t heard_ = 0;
   std::array<Page, std::size_t{1} << kWatchBits> watched_{};
   std::array<Page, kHistory> recent_faults_{};
   std::size_t faults_ = 0;
