@@ -36,7 +36,8 @@ class Memory {
 
   // False while taking any page out could lose data, or there is nobody to do it.
   virtual bool can_take() = 0;
-  // False while the helper is busy with something else.
+  // False while the helper is busy with something else, or a change of mappings waits for its answer: a
+  // pager that is short of room would otherwise follow each order with another.
   virtual bool is_ready() = 0;
   // One order at a time. `Pager::on_taken` follows, before the pager is told of any change to a mapping.
   virtual void take(const TakeOrder& order) = 0;

@@ -84,6 +84,11 @@ bool Pager::has_room(std::uint64_t pages) {
   return state_.room.free_pages >= wanted || paged_in() + pages <= kMinBudgetPages;
 }
 
+void Pager::on_taken(const TakeReport& report) {
+  evictor_.on_taken(report);
+  charge_job();  // Before any process of the job looks for room.
+}
+
 void Pager::on_fault(Page page) {
   if (std::ranges::find(waiters_, page, &Waiter::page) != waiters_.end()) return;
   const std::optional<ManagedRange> managed = state_.ranges.find(page);
@@ -107,7 +112,9 @@ void Pager::on_fault(Page page) {
 // Reading ahead comes first, since a stream's next batch may hold the very page that a thread waits for.
 bool Pager::request(Instant now) {
   now_ = now;
-  bool busy = mode_ == Mode::kRecalling ? recall() : read_ahead();
+  // Another process may have found slots scarce, and the next poll decides whether the store is full.
+  bool busy = shed_copies_if_scarce();
+  busy |= mode_ == Mode::kRecalling ? recall() : read_ahead();
   busy |= retire_waiters([this](Waiter& waiter) { return serve(waiter); });
   charge_job();
   return busy;
@@ -120,13 +127,16 @@ bool Pager::complete() {
   apply_limit();
   busy |= make_room();
   busy |= shed_copies_if_scarce();
+  const std::uint64_t charged = charged_pages_;
   publish();
-  return busy;
+  return busy || charged_pages_ < charged;  // Any process of the job may be waiting for that room.
 }
 
 bool Pager::is_waiting() {
-  return !is_quiet() || !waiters_.empty() || prefetcher_.has_work() || evictor_.has_unsent() ||
-         (shortfall() > 0 && can_evict());
+  if (!is_quiet() || !waiters_.empty() || prefetcher_.has_work() || evictor_.has_unsent()) return true;
+  if (mode_ == Mode::kRecalling && !is_home()) return true;
+  if (state_.keeps_copies && state_.store.is_scarce()) return true;
+  return (shortfall() > 0 || pages_to_force_out_ > 0) && can_evict();
 }
 
 bool Pager::read_ahead() {
@@ -228,6 +238,8 @@ bool Pager::make_room() {
 void Pager::trim() {
   evictor_.close_buffer();
   evictor_.trim();
+  state_.slots.refresh();
+  publish();
 }
 
 void Pager::publish() {
@@ -236,18 +248,15 @@ void Pager::publish() {
   const std::uint64_t resident = (state_.replacement.resident() + count(PageState::kTaking)) * kPageBytes;
   const std::uint64_t tables = state_.table.bytes() + state_.replacement.bytes();
   const std::uint64_t local = resident + evictor_.touched_frames() * kPageBytes + tables;
-  // A slab that moves to disk takes its slots from one count to the other, as they are released.
-  const std::int64_t slots = state_.slots_on_nodes + state_.slots_on_disk;
-  const std::int64_t on_disk = std::clamp<std::int64_t>(state_.slots_on_disk, 0, slots);
   counters.local_limit_bytes.set(limit_bytes_);
   counters.table_bytes.set(tables);
   counters.resident_bytes.set(resident);
   counters.far_bytes.set(count(PageState::kFar) * kPageBytes);
   counters.local_bytes.set(local);
   counters.local_peak_bytes.raise_to(local);
-  counters.remote_bytes.set((slots - on_disk) * kPageBytes);
+  counters.remote_bytes.set(state_.slots.on_nodes() * kPageBytes);
   counters.remote_peak_bytes.raise_to(counters.remote_bytes.get());
-  counters.spilled_bytes.set(on_disk * kPageBytes);
+  counters.spilled_bytes.set(state_.slots.on_disk() * kPageBytes);
 }
 
 }  // namespace farheap

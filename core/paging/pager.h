@@ -41,7 +41,7 @@ class Pager {
 
   // A thread touched an absent page. Repeated and outdated reports are harmless.
   void on_fault(Page page);
-  void on_taken(const TakeReport& report) { evictor_.on_taken(report); }
+  void on_taken(const TakeReport& report);
   // Each does a bounded share of work, and is true if it did any.
   bool request(Instant now);
   bool complete();

@@ -9,6 +9,7 @@
 #include "core/paging/host.h"
 #include "core/paging/table/page_table.h"
 #include "core/paging/table/range_map.h"
+#include "core/paging/table/slot_census.h"
 #include "core/paging/transfer_pool.h"
 #include "core/stats/counters.h"
 
@@ -40,14 +41,14 @@ struct PagingState : PagerParts {
   }
 
   // Every reference that this process has to a slot passes through these three.
-  void count_in(Slot slot) { ++slots_like(slot); }
+  void count_in(Slot slot) { slots.add(slot); }
   void retain(Slot slot) {
     store.retain(slot);
     count_in(slot);
   }
   void release(Slot slot) {
     if (slot == Slot::kNone) return;
-    --slots_like(slot);
+    slots.remove(slot);
     store.release(slot);
   }
 
@@ -55,13 +56,9 @@ struct PagingState : PagerParts {
   RangeMap ranges;
   PageTable table;
   Replacement replacement{table};
-  std::int64_t slots_on_nodes = 0;
-  std::int64_t slots_on_disk = 0;
+  SlotCensus slots{store};
   bool keeps_copies = false;  // Some resident page may have a slot.
   bool out_of_slots = false;  // The store has no room.
-
- private:
-  std::int64_t& slots_like(Slot slot) { return store.is_on_disk(slot) ? slots_on_disk : slots_on_nodes; }
 };
 
 }  // namespace farheap

@@ -37,7 +37,7 @@ void PageTable::begin_arrival(PageEntry& entry, BatchId batch) {
 }
 
 void PageTable::admit(PageEntry& entry, Residency residency, Tick now) {
-  CHECK(!entry.is(PageState::kFar));
+  CHECK(!entry.is(PageState::kEmpty) && !entry.is(PageState::kFar));
   entry.residency_ = residency;
   enter(entry, PageState::kResident, static_cast<std::uint32_t>(now));
 }
