@@ -1,8 +1,8 @@
 # The model network is also what the store's own tests run on.
 model_dep = declare_dependency(
   link_with: static_library(
-    'model', 'cluster.cpp', 'model.cpp', 'model_memory.cpp', 'model_node.cpp', 'program.cpp', 'simulation.cpp',
-    'fault_injector.cpp',
+    'model', 'agent.cpp', 'cluster.cpp', 'model.cpp', 'model_memory.cpp', 'model_node.cpp', 'program.cpp',
+    'simulation.cpp', 'fault_injector.cpp',
     cpp_args: '-ftree-vectorize', dependencies: core_dep,
   ),
   dependencies: core_dep,

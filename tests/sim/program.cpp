@@ -1,4 +1,4 @@
-// What the model program does beside reading and writing: it changes its mappings, gives hints and forks.
+// What a model process does beside reading and writing: it changes its mappings, gives hints, forks and ends.
 #include <algorithm>
 
 #include "tests/sim/simulation.h"
@@ -6,163 +6,194 @@
 namespace farheap::sim {
 namespace {
 
-constexpr std::size_t kMaxRelatives = 3;
+// Bounds what threads do while one action waits, so that a run has many actions.
+constexpr std::uint64_t kMaxAccessesPerWait = 30;
 
 template <typename Visit>
 void for_each_page(PageRange range, Visit visit) {
   for (Page page = range.begin; page < range.end; ++page) visit(page);
 }
 
+ModelPage emptied(const ModelPage& page) { return {.traits = page.traits, .mapped = page.mapped}; }
+
 }  // namespace
 
-void Simulation::act(Tally& tally) {
+void Simulation::act(Process& process) {
   const PageRange range = some_pages(random_.one_in(8) ? 200 : 24);
   const PageRange few = some_pages(8);
-  const PageRange window = memory_->window();
-  const Page elsewhere = window.begin + random_.below(window.size() - range.size() + 1);
-  switch (random_.below(14)) {
-    case 0: map(range); break;
-    case 1: unmap(few); break;
-    case 2: discard(range); break;
-    case 3: remap(range, elsewhere); break;
-    case 4: change_traits(few, trait::kLocked, 0); break;
-    case 5: change_traits(range, 0, trait::kLocked); break;
-    case 6: change_traits(few, random_.one_in(2) ? trait::kWipeOnFork : trait::kDontFork, 0); break;
-    case 7: pager_.prefetch(range); break;
-    case 8: pager_.demote(range, random_.one_in(2)); break;
-    case 9: for_each_page(few, [&](Page page) { (*memory_)[page].pinned = (*memory_)[page].present; }); break;
-    case 10: fork(tally); break;
+  const Page elsewhere = window_.begin + random_.below(window_.size() - range.size() + 1);
+  ModelMemory& memory = *process.memory;
+  switch (random_.below(17)) {
+    case 0: map(process, range); break;
+    case 1: unmap(process, few); break;
+    case 2: discard(process, range); break;
+    case 3: remap(process, range, elsewhere); break;
+    case 4: change_traits(process, few, trait::kLocked, 0); break;
+    case 5: change_traits(process, range, 0, trait::kLocked); break;
+    case 6: change_traits(process, few, random_.one_in(2) ? trait::kWipeOnFork : trait::kDontFork, 0); break;
+    case 7: process.pager->prefetch(range); break;
+    case 8: process.pager->demote(range, random_.one_in(2)); break;
+    case 9: for_each_page(few, [&](Page page) { memory[page].pinned = memory[page].present; }); break;
+    case 10: fork(process); break;
     case 11:
-      if (!kin_.empty()) end_relative(random_.below(kin_.size()));
+      if (std::ranges::count_if(processes_, &Process::is_running) > 1) end_process(process);
       break;
-    case 12: let_parents_write(); break;
-    default: rest(std::chrono::milliseconds{random_.below(1500)});
+    case 12:
+      if (random_.one_in(4)) recall(process);
+      break;
+    case 13: random_.one_in(2) ? occupy_helper(process) : close_room(); break;
+    case 14: process.pager->trim(); break;
+    case 15: change_mappings(process, [] {}); break;  // Of memory that is not managed.
+    default: run_for(std::chrono::milliseconds{random_.below(1500)});
   }
-  pager_awake_ = true;
+  process.has_news = true;
 }
 
+// Half of them are where a thread is, since that is where pages are on their way.
 PageRange Simulation::some_pages(std::uint64_t most) {
-  const PageRange window = memory_->window();
-  const Page begin = window.begin + random_.below(window.size());
-  return window.clipped_to({begin, begin + 1 + random_.below(most)});
+  Page begin = window_.begin + random_.below(window_.size());
+  const Page busy = processes_.front().threads.front().page;
+  if (window_.contains(busy) && random_.one_in(2)) begin = busy;
+  return window_.clipped_to({begin, begin + 1 + random_.below(most)});
 }
 
-void Simulation::while_paused(const std::function<bool()>& ready, const std::function<void()>& change) {
-  if (!ready()) {
-    pager_.set_paused(paused_ = true);
-    pager_awake_ = true;
-    wait_until(ready);
-  }
-  change();
-  pager_.set_paused(paused_ = false);
-  pager_awake_ = true;
-}
-
-void Simulation::once_settled(PageRange range, const std::function<void()>& change) {
-  pager_.hold(range);
-  if (!pager_.is_settled(range)) wait_until([&] { return pager_.is_settled(range); });
-  change();
-  pager_.hold({});
-  pager_awake_ = true;
-}
-
-void Simulation::map(PageRange range) {
-  once_settled(range, [&] {
-    pager_.map({range, trait::kWritable});
-    for_each_page(range, [&](Page page) { memory_->set(page, {.mapped = true}); });
+void Simulation::run_until(const std::function<bool()>& condition) {
+  const std::uint64_t last = accesses_ + kMaxAccessesPerWait;
+  wait_until([&] {
+    if (accesses_ < last && random_.one_in(2)) run_threads();
+    return condition();
   });
 }
 
-void Simulation::unmap(PageRange range) {
-  once_settled(range, [&] {
-    pager_.unmap(range);
-    for_each_page(range, [&](Page page) { memory_->set(page, {}); });
+void Simulation::run_for(Duration time) {
+  alarm_ = now() + time;
+  run_until([&] { return now() >= alarm_; });
+}
+
+void Simulation::run_briefly() {
+  if (random_.one_in(2)) run_for(std::chrono::microseconds{random_.below(200)});
+}
+
+// No further order may be given meanwhile, or a pager that is short of room would always have one.
+void Simulation::await_helper(Process& process) {
+  process.memory->is_helper_busy = true;
+  run_until([&] { return !process.pager->is_taking(); });
+  process.memory->is_helper_busy = false;
+}
+
+// The kernel refuses installs from before the agent hears of a change until after.
+void Simulation::change_mappings(Process& process, const std::function<void()>& change) {
+  process.memory->is_changing = true;
+  run_briefly();
+  await_helper(process);
+  if (!process.is_running()) return;
+  tally_->changes_during_reads += process.pager->table().count(PageState::kArriving) > 0 ? 1 : 0;
+  change();
+  process.has_news = true;
+  if (random_.one_in(2)) run_briefly();
+  process.memory->is_changing = !process.is_running();
+  process.has_news = true;
+}
+
+void Simulation::map(Process& process, PageRange range) {
+  change_mappings(process, [&] {
+    process.pager->unmap(range);
+    process.pager->adopt({range});
+    for_each_page(range, [&](Page page) { process.memory->set(page, {.mapped = true}); });
   });
 }
 
-void Simulation::discard(PageRange range) {
-  once_settled(range, [&] {
-    pager_.discard(range);
+void Simulation::unmap(Process& process, PageRange range) {
+  change_mappings(process, [&] {
+    process.pager->unmap(range);
+    for_each_page(range, [&](Page page) { process.memory->set(page, {}); });
+  });
+}
+
+// The kernel drops the pages only after it has told the agent, and with them any zeros installed since.
+void Simulation::discard(Process& process, PageRange range) {
+  ModelMemory& memory = *process.memory;
+  change_mappings(process, [&] {
+    process.pager->discard(range);
     for_each_page(range, [&](Page page) {
-      memory_->set(page, {.traits = (*memory_)[page].traits, .mapped = (*memory_)[page].mapped});
+      memory[page].discarded = memory[page].present;
+      if (!memory[page].present) memory[page].value = 0;
     });
   });
-}
-
-void Simulation::remap(PageRange from, Page to) {
-  const PageRange target{to, to + from.size()};
-  if (!target.clipped_to(from).empty()) return;
-  once_settled({std::min(from.begin, to), std::max(from.end, target.end)}, [&] {
-    pager_.move(from, to);
-    for_each_page(from, [&](Page page) {
-      const ModelPage moved = (*memory_)[page];
-      memory_->set(page - from.begin + to, moved);
-      memory_->set(page, {.traits = moved.traits, .mapped = moved.mapped});
-    });
-  });
-}
-
-void Simulation::change_traits(PageRange range, Traits set, Traits clear) {
-  pager_.change_traits(range, set, clear);
+  run_briefly();
   for_each_page(range, [&](Page page) {
-    ModelPage& model = (*memory_)[page];
+    const ModelPage& model = memory[page];
+    if (!model.discarded && (!model.present || model.value != 0 || model.refused)) return;
+    memory.set(page, emptied(model));
+  });
+}
+
+void Simulation::remap(Process& process, PageRange from, Page to) {
+  if (!PageRange{to, to + from.size()}.clipped_to(from).empty()) return;
+  change_mappings(process, [&] {
+    process.pager->move(from, to);
+    for_each_page(from, [&](Page page) {
+      const ModelPage moved = (*process.memory)[page];
+      process.memory->set(page - from.begin + to, moved);
+      process.memory->set(page, emptied(moved));
+    });
+  });
+}
+
+void Simulation::change_traits(Process& process, PageRange range, Traits set, Traits clear) {
+  await_helper(process);
+  process.pager->change_traits(range, set, clear);
+  for_each_page(range, [&](Page page) {
+    ModelPage& model = (*process.memory)[page];
     if (model.mapped) model.traits = (model.traits | set) & ~clear;
   });
 }
 
-// The run goes on as one side of the fork, and the other becomes a Relative.
-void Simulation::fork(Tally& tally) {
-  if (kin_.size() == kMaxRelatives) end_relative(0);
-  const auto ready = [&] {
-    pager_.flush();
-    pager_awake_ |= pager_.next_deadline() <= now();
-    return pager_.is_idle() && !cluster_.has_requests() && !cluster_.has_news();
-  };
-  while_paused(ready, [&] {
-    if (store_.needed_by_child(cluster_.out_of_reach())) return;  // The fork fails.
-    Kin kin{.relative = cluster_.share()};
-    if (!plant_.forks_without_freezing) store_.freeze();
-    pager_.table().for_each(kAllPages, [&](Page /*page*/, const PageEntry& entry) {
-      if (entry.slot != Slot::kNone) kin.pages.insert(entry.fingerprint);
+void Simulation::fork(Process& parent) {
+  if (processes_.size() == kMaxProcesses) return;
+  parent.set_mode(Pager::Mode::kPaused);
+  run_until([&] { return !parent.is_running() || parent.pager->settle(); });
+  run_briefly();
+  change_mappings(parent, [&] {
+    Process& child = start_process(&parent);
+    child.is_excused = true;
+    for_each_page(window_, [&](Page page) {
+      ModelPage model = (*parent.memory)[page];
+      model.traits &= ~trait::kLocked;
+      model.pinned = false;
+      if ((model.traits & trait::kWipeOnFork) != 0) model = emptied(model);
+      child.memory->set(page, (model.traits & trait::kDontFork) != 0 ? ModelPage{} : model);
     });
-    if (random_.one_in(3)) enter_child(kin);
-    kin_.push_back(std::move(kin));
-    ++tally.forks;
+    ++tally_->forks;
   });
+  if (parent.is_running()) parent.set_mode(Pager::Mode::kPaging);
 }
 
-void Simulation::enter_child(Kin& parent) {
-  parent.is_parent = true;
-  store_.become_child(counters_->remote, random_.next());
-  cluster_.enter_child(parent.relative);
-  pager_.resume_in_child(counters_->paging);
-  faults_.clear();
-  for (Thread& thread : threads_) thread.blocked = false;
-  for_each_page(memory_->window(), [&](Page page) {
-    ModelPage model = (*memory_)[page];
-    model.traits &= ~trait::kLocked;
-    if ((model.traits & trait::kWipeOnFork) != 0) model = {.traits = model.traits, .mapped = true};
-    memory_->set(page, (model.traits & trait::kDontFork) != 0 ? ModelPage{} : model);
+void Simulation::recall(Process& process) {
+  process.set_mode(Pager::Mode::kRecalling);
+  run_until([&] { return !process.is_running() || (process.pager->settle() && process.pager->is_home()); });
+  if (!process.is_running()) return;
+  for_each_page(window_, [&](Page page) {
+    const ModelPage& model = (*process.memory)[page];
+    require(model.present || model.value == 0, "a recall left a page behind");
   });
+  ++tally_->recalls;
+  process.is_excused = true;
+  process.set_mode(Pager::Mode::kPaging);
 }
 
-// A parent goes on using the slots that were free when it forked.
-void Simulation::let_parents_write() {
-  std::set<Fingerprint> frozen;
-  for (const Kin& kin : kin_) {
-    frozen.insert(kin.pages.begin(), kin.pages.end());
-    if (kin.is_parent) cluster_.scribble(kin.relative, frozen);
-  }
+void Simulation::occupy_helper(Process& process) {
+  process.memory->is_helper_busy = true;
+  run_for(std::chrono::microseconds{random_.below(2000)});
+  process.memory->is_helper_busy = false;
 }
 
-void Simulation::end_relative(std::size_t index) {
-  const Kin& kin = kin_[index];
-  if (!injector_.has_destroyed()) {
-    require(std::ranges::includes(cluster_.contents(kin.relative), kin.pages),
-            "a page of the other side of a fork was overwritten");
-  }
-  cluster_.end(kin.relative);
-  kin_.erase(kin_.begin() + static_cast<std::ptrdiff_t>(index));
+// As when something else fills the job's cap for a while.
+void Simulation::close_room() {
+  room_.free_pages = static_cast<std::int64_t>(random_.below(64)) - 32;
+  run_for(std::chrono::microseconds{random_.below(2000)});
+  room_ = {};
+  agent_awake_ = true;
 }
 
 }  // namespace farheap::sim

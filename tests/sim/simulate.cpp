@@ -24,9 +24,10 @@ int main(int argc, char** argv) {
     }
   }
   std::printf("%" PRIu64 " of %" PRIu64 " seeds failed. Pages written %" PRIu64 ", fetched %" PRIu64
-              ", found corrupt %" PRIu64 "; reconnections %" PRIu64 ", forks %" PRIu64 ", drains %" PRIu64
-              ", runs that spilled %" PRIu64 ", runs that lost a page and said so %" PRIu64 "\n",
+              ", found corrupt %" PRIu64 "; reconnections %" PRIu64 ", forks %" PRIu64 ", recalls %" PRIu64
+              ", drains %" PRIu64 ", runs that spilled %" PRIu64
+              ", processes that lost a page and said so %" PRIu64 "\n",
               failures, count, tally.pages_written, tally.pages_fetched, tally.checksum_failures,
-              tally.reconnections, tally.forks, tally.drains, tally.spills, tally.deaths);
+              tally.reconnections, tally.forks, tally.recalls, tally.drains, tally.spills, tally.deaths);
   return failures == 0 && count > 0 ? 0 : 1;
 }

@@ -5,30 +5,27 @@
 namespace farheap::sim {
 namespace {
 
-using std::chrono::seconds;
-
 constexpr std::uint64_t kMinLimitPages = 320;
 constexpr std::uint64_t kHeapPerLimit = 2;
 constexpr std::uint64_t kAccesses = 2500;
-constexpr std::uint64_t kAccessesPerAction = 60;
+constexpr std::uint64_t kAccessesPerAction = 50;
 constexpr std::uint64_t kAccessesPerStrike = 200;
 constexpr std::uint64_t kMaxThreads = 4;
-constexpr Duration kMaxStepTime = std::chrono::microseconds{20};
-constexpr Duration kMaxWarningDelay = seconds{2};
-constexpr Duration kMaxWait = seconds{200};
-// A pager that always has more to do, while time crawls, is spinning.
-constexpr std::uint64_t kMaxTicksPerWait = 200'000;
 
-std::span<std::byte> frames(bool for_fetching) {
-  alignas(kPageBytes) static std::array<std::byte, Fetcher::kFrameBytes> fetch;
-  alignas(kPageBytes) static std::array<std::byte, Evictor::kFrameBytes> evict;
-  return for_fetching ? std::span<std::byte>(fetch) : std::span<std::byte>(evict);
+std::span<std::byte> fetch_frames() {
+  alignas(kPageBytes) static std::array<std::byte, TransferPool::kFrames * kPageBytes> frames;
+  return frames;
 }
 
-std::unique_ptr<ModelMemory> make_memory(const Plant& plant, std::uint64_t pages, Random& random) {
+std::span<std::byte> evict_frames(std::size_t seat) {
+  using Frames = std::array<std::byte, Evictor::kFrames * kPageBytes>;
+  alignas(kPageBytes) static std::array<Frames, Simulation::kMaxProcesses> frames;
+  return frames.at(seat);
+}
+
+PageRange place_window(std::uint64_t pages, Random& random) {
   const Page begin = (Page{1} << 30) - random.below(2 * pages);
-  const PageRange window{begin, begin + pages};
-  return plant.memory ? plant.memory(window) : std::make_unique<ModelMemory>(window);
+  return {begin, begin + pages};
 }
 
 }  // namespace
@@ -38,203 +35,194 @@ Simulation::Simulation(std::uint64_t seed, const Plant& plant)
       random_(seed),
       cluster_(random_.next(), seed % 5 == 0),
       injector_(static_cast<Scenario>(seed % kScenarios), random_.next(), cluster_),
-      store_(injector_.store_options(), cluster_, counters_->remote),
+      store_(injector_.store_options(), cluster_, counters_),
       planted_store_(plant.store ? plant.store(store_) : nullptr),
+      transfers_(std::make_unique<TransferPool>(pagers_store_, fetch_frames())),
       limit_pages_(kMinLimitPages + random_.below(kMinLimitPages / 2)),
       pager_limit_bytes_((limit_pages_ + plant.extra_limit_pages) * kPageBytes),
-      memory_(make_memory(plant, kHeapPerLimit * limit_pages_, random_)),
-      crew_(random_.next(), seed % 7 < 3),
-      pager_({.memory = *memory_,
-              .store = planted_store_ != nullptr ? *planted_store_ : store_,
-              .crew = crew_,
-              .clock = *this,
-              .ranges = ranges_,
-              .key = fingerprint_key(),
-              .counters = &counters_->paging,
-              .fetch_frames = frames(true),
-              .evict_frames = frames(false)},
-             pager_limit_bytes_),
-      threads_(1 + random_.below(kMaxThreads)) {
+      window_(place_window(kHeapPerLimit * limit_pages_, random_)),
+      helper_works_one_in_(1 + random_.below(4)) {
   for (std::size_t node = 0; plant.node && node < cluster_.size(); ++node) plant.node(cluster_[node]);
 }
 
+// A violation leaves pagers with transfers under way, which may not be destroyed.
+Simulation::~Simulation() {
+  for (Process& process : processes_) {
+    if (process.pager == nullptr || process.pager->is_quiet()) continue;
+    [[maybe_unused]] const Pager* const abandoned = process.pager.release();
+  }
+}
+
 void Simulation::run(Tally& tally) {
+  tally_ = &tally;
   const Instant start = now();
   try {
-    live(tally);
-    read_everything();
-    wind_down(tally);
+    live();
+    for (Process& process : processes_) read_everything(process);
+    wind_down();
   } catch (const Death& death) {
-    const std::string message = death.what();
-    const bool names_node = message.find("model://") != std::string::npos;
-    if (!injector_.may_lose_pages() || message.find("a far page is lost") == std::string::npos ||
-        !names_node) {
-      throw Violation("the process ended: " + message);
-    }
-    ++tally.deaths;
+    throw Violation(std::string("the agent ended: ") + death.what());
   }
   require(messages_.size() <= 3, "a warning was given more than once");
-  tally.pages_written += counters_->paging.pages_written.get();
-  tally.pages_fetched += counters_->paging.pages_fetched.get();
-  tally.pages_prefetched += counters_->paging.pages_prefetched.get();
-  tally.checksum_failures += counters_->remote.checksum_failures.get();
-  tally.reconnections += counters_->remote.reconnections.get();
+  tally.checksum_failures += counters_.checksum_failures.get();
+  tally.reconnections += counters_.reconnections.get();
   tally.nanoseconds += (now() - start).count();
 }
 
-void Simulation::live(Tally& tally) {
-  map(memory_->window());
-  threads_.front() = {
-      .page = memory_->window().begin, .stride = 1, .accesses_left = memory_->window().size()};
-  while (accesses_ < kAccesses) {
+Simulation::Process& Simulation::start_process(const Process* parent) {
+  std::size_t seat = 0;
+  while (std::ranges::find(processes_, seat, &Process::seat) != processes_.end()) ++seat;
+  Process& process = processes_.emplace_back();
+  process.seat = seat;
+  const ModelMemory::Parts model{window_, evict_frames(seat), random_, tally_->setbacks};
+  process.memory = plant_.memory ? plant_.memory(model) : std::make_unique<ModelMemory>(model);
+  const PagerParts parts{.memory = *process.memory,
+                         .transfers = *transfers_,
+                         .room = room_,
+                         .clock = *this,
+                         .key = fingerprint_key(),
+                         .counters = process.counters,
+                         .evict_frames = model.frames};
+  process.pager = parent != nullptr ? std::make_unique<Pager>(parts, *parent->pager)
+                                    : std::make_unique<Pager>(parts, pager_limit_bytes_);
+  process.threads.resize(1 + random_.below(kMaxThreads));
+  store_.set_process_count(processes_.size());
+  return process;
+}
+
+// At any moment, as by a signal. The agent unmaps everything once the helper has answered.
+void Simulation::end_process(Process& process) {
+  if (!process.is_running()) return;
+  process.life = Process::Life::kEnding;
+  process.memory->is_changing = true;
+  process.faults.clear();
+  process.set_mode(Pager::Mode::kPaused);
+}
+
+void Simulation::reap() {
+  const std::size_t ended = processes_.remove_if([this](const Process& process) {
+    if (process.life != Process::Life::kUnmapped || !process.pager->is_quiet()) return false;
+    const PagingCounters& counters = process.counters;
+    require(counters.remote_bytes.get() + counters.spilled_bytes.get() + counters.far_bytes.get() +
+                    counters.resident_bytes.get() ==
+                0,
+            "a process that has ended still counts pages");
+    tally_->pages_written += counters.pages_written.get();
+    tally_->pages_fetched += counters.pages_fetched.get();
+    tally_->pages_prefetched += counters.pages_prefetched.get();
+    return true;
+  });
+  if (ended > 0) store_.set_process_count(processes_.size());
+}
+
+void Simulation::live() {
+  Process& first = start_process(nullptr);
+  first.threads.front() = {.page = window_.begin, .stride = 1, .accesses_left = window_.size()};
+  map(first, window_);
+  const auto has_survivor = [this] { return std::ranges::any_of(processes_, &Process::is_running); };
+  while (accesses_ < kAccesses && has_survivor()) {
     const std::uint64_t before = accesses_;
-    wait_until(
-        [&] { return std::ranges::count_if(threads_, [&](Thread& at) { return run_thread(at); }) > 0; });
-    if (random_.below(kAccessesPerAction) < accesses_ - before) act(tally);
-    if (random_.below(kAccessesPerStrike) < accesses_ - before) injector_.strike(counters_->remote);
+    wait_until([&] { return run_threads() || !has_survivor(); });
+    const std::uint64_t made = accesses_ - before;
+    Process& actor = *std::next(processes_.begin(), static_cast<int>(random_.below(processes_.size())));
+    if (random_.below(kAccessesPerAction) < made && actor.is_running()) act(actor);
+    if (random_.below(kAccessesPerStrike) < accesses_ - before) injector_.strike(counters_);
     tick(false);
+    reap();
   }
-  tally.spills += counters_->remote.spilled_bytes.get() > 0 ? 1 : 0;
+  tally_->spills += counters_.spilled_bytes.get() > 0 ? 1 : 0;
+}
+
+// Returns true if any made an access.
+bool Simulation::run_threads() {
+  bool progress = false;
+  for (Process& process : processes_) {
+    if (!process.is_running()) continue;
+    for (Thread& thread : process.threads) progress |= run_thread(process, thread);
+  }
+  return progress;
 }
 
 // Returns true if it made an access.
-bool Simulation::run_thread(Thread& thread) {
-  const PageRange window = memory_->window();
+bool Simulation::run_thread(Process& process, Thread& thread) {
   const std::uint64_t before = accesses_;
   for (std::uint64_t burst = 1 + random_.below(8); burst > 0; --burst) {
     if (thread.accesses_left == 0) {
       constexpr std::array<std::int64_t, 8> kStrides = {0, 0, 1, 1, 1, -1, 2, -3};
-      thread = {.page = window.begin + random_.below(window.size()),
+      thread = {.page = window_.begin + random_.below(window_.size()),
                 .stride = kStrides[random_.below(kStrides.size())],
                 .accesses_left = 1 + random_.below(300),
                 .writes_one_in = 1 + random_.below(4)};
     }
-    if (!touch(thread)) break;
+    if (!touch(process, thread)) break;
     ++accesses_;
     --thread.accesses_left;
     const std::uint64_t step =
-        thread.stride != 0 ? window.size() + thread.stride : random_.below(window.size());
-    thread.page = window.begin + (thread.page - window.begin + step) % window.size();
+        thread.stride != 0 ? window_.size() + thread.stride : random_.below(window_.size());
+    thread.page = window_.begin + (thread.page - window_.begin + step) % window_.size();
   }
   return accesses_ > before;
 }
 
 // Returns false if the thread must wait.
-bool Simulation::touch(Thread& thread) {
-  ModelPage& page = (*memory_)[thread.page];
+bool Simulation::touch(Process& process, Thread& thread) {
+  ModelPage& page = (*process.memory)[thread.page];
   if (thread.blocked && !page.woken) {
     require(now() - thread.blocked_since < kMaxWait, "a thread hangs");
-    if (random_.one_in(50)) faults_.push_back(thread.page);  // A signal makes the kernel report it again.
+    if (random_.one_in(50))
+      process.faults.push_back(thread.page);  // A signal makes the kernel report it again.
     return false;
   }
   thread.blocked = page.mapped && !page.present;
   if (thread.blocked) {
     thread.blocked_since = now();
     page.woken = false;
-    faults_.push_back(thread.page);
+    process.faults.push_back(thread.page);
   } else if (page.mapped && random_.one_in(thread.writes_one_in)) {
     page.value = random_.one_in(20) ? 0 : random_.next() | 1;
   }
   return !thread.blocked;
 }
 
-// The pager takes a step only if something would have woken it, so a lost wake-up shows as a hang.
-void Simulation::tick(bool program_waits) {
-  if (random_.one_in(2)) pager_awake_ |= crew_.run_one();
-  if (pager_awake_ || !faults_.empty() || cluster_.has_news() || pager_.next_deadline() <= now()) {
-    // As when the tables grow, or a job's budget is shared out anew.
-    if (random_.one_in(4)) pager_.set_limit(pager_limit_bytes_ - random_.below(12) * kPageBytes);
-    for (const Page page : std::exchange(faults_, {})) pager_.on_fault(page);
-    pager_awake_ = pager_.step() || !store_.arm();
-    if (!pager_awake_) check_may_sleep();
-    check_limit();
-  } else if (program_waits && !crew_.has_jobs()) {
-    const Instant next = std::min(
-        {cluster_.next_activity(), pager_.next_deadline(), rest_until_ > now() ? rest_until_ : kNever});
-    require(next != kNever, "the program waits, and nothing will ever happen");
-    cluster_.advance_to(next);
-    return;
+void Simulation::read_everything(Process& process) {
+  const auto finish_access = [&](Thread& thread) {
+    wait_until([&] { return !process.is_running() || touch(process, thread); });
+  };
+  for (Thread& thread : process.threads) {
+    if (thread.blocked) finish_access(thread);
   }
-  cluster_.advance_to(now() + Duration(random_.below(kMaxStepTime.count())));
-}
-
-void Simulation::wait_until(const std::function<bool()>& condition) {
-  const Instant began = now();
-  for (std::uint64_t ticks = 0; !condition(); ++ticks) {
-    require(ticks < kMaxTicksPerWait, "the pager spins");
-    require(now() - began < kMaxWait, "the program hangs");
-    tick(true);
-  }
-}
-
-void Simulation::rest(Duration time) {
-  rest_until_ = now() + time;
-  wait_until([&] { return now() >= rest_until_; });
-}
-
-// Some later event would usually hide that the pager had left a thread waiting for nothing.
-void Simulation::check_may_sleep() {
-  if (!pager_.is_quiet()) return;
-  const std::size_t waiting = pager_.waiting_threads();
-  pager_awake_ = pager_.step() || !store_.arm();
-  require(waiting == 0 || (pager_.waiting_threads() == waiting && pager_.is_quiet()),
-          "the pager slept with work to do");
-}
-
-// Pages that cannot be taken do not count, and what came in while the limit yielded may take time to go.
-void Simulation::check_limit() {
-  std::uint64_t present = memory_->present_pages();
-  const bool warned = std::ranges::any_of(
-      messages_, [](const std::string& line) { return line.find("no room") != std::string::npos; });
-  if (warned && !injector_.may_warn()) throw Violation("a needless warning: " + messages_.back());
-  if (store_.room() == Room::kNone) out_of_room_since_ = std::min(out_of_room_since_, now());
-  const bool out_of_room = out_of_room_since_ != kNever;
-  require(!out_of_room || warned || now() - out_of_room_since_ < kMaxWarningDelay,
-          "the limit yields in silence");
-  if (paused_ || out_of_room || warned) excused_pages_ = present;
-  excused_pages_ = std::min(excused_pages_, present + Evictor::kFrameBytes / kPageBytes);
-  if (present <= std::max(limit_pages_, excused_pages_)) return;
-  for (Page page = memory_->window().begin; page < memory_->window().end; ++page) {
-    const ModelPage& model = (*memory_)[page];
-    if (model.present && (model.pinned || (model.traits & trait::kKeptLocal) != 0)) --present;
-  }
-  require(present <= std::max(limit_pages_, excused_pages_), "the limit was passed");
-}
-
-void Simulation::read_everything() {
-  wait_until([&] {
-    return std::ranges::count_if(threads_, [&](Thread& at) { return at.blocked && !touch(at); }) == 0;
-  });
-  for (Page page = memory_->window().begin; page < memory_->window().end; ++page) {
+  for (Page page = window_.begin; page < window_.end; ++page) {
     Thread reader{.page = page, .writes_one_in = ~std::uint64_t{0}};
-    wait_until([&] { return touch(reader); });
+    finish_access(reader);
   }
 }
 
-// Once the weather clears: copies are rebuilt, a drain ends, freed memory goes back, and the pager rests.
-void Simulation::wind_down(Tally& tally) {
+// Once the weather clears: copies are rebuilt, a drain ends, freed memory goes back, and the agent rests.
+void Simulation::wind_down() {
   injector_.clear();
-  while (!kin_.empty()) end_relative(0);
   if (!injector_.may_lack_room()) {
-    wait_until([&] { return counters_->remote.degraded_bytes.get() == 0; });
+    wait_until([&] { return counters_.degraded_bytes.get() == 0; });
     if (const std::optional<std::size_t> node = injector_.draining()) {
       wait_until([&] { return cluster_[*node].held.empty(); });
-      ++tally.drains;
+      ++tally_->drains;
     }
   }
-  unmap(memory_->window());
-  pager_.flush();
-  wait_until([&] { return pager_.is_idle(); });
-  require(counters_->remote.remote_bytes.get() + counters_->remote.spilled_bytes.get() == 0,
-          "slots have leaked");
+  for (Process& process : processes_) end_process(process);
+  wait_until([&] {
+    reap();
+    return processes_.empty();
+  });
+  require(transfers_->is_idle(), "transfers have leaked");
+  require(counters_.remote_bytes.get() + counters_.spilled_bytes.get() == 0, "slots have leaked");
   if (injector_.may_lack_room()) return;
-  wait_until([&] { return !pager_awake_ && !cluster_.has_requests() && pager_.next_deadline() == kNever; });
+  wait_until([&] { return !agent_awake_ && !cluster_.has_requests() && store_.next_deadline() == kNever; });
   std::uint64_t kept_bytes = 0;
   for (std::size_t node = 0; node < cluster_.size(); ++node) {
     if (!cluster_[node].session_broken) kept_bytes += cluster_[node].used_bytes;
   }
   const StoreOptions& options = injector_.store_options();
-  const std::uint32_t reserve = std::max<std::uint32_t>(options.first_slab_pages, Evictor::kTrayPages / 2);
+  const std::uint32_t reserve =
+      std::max<std::uint32_t>(options.first_slab_pages, Evictor::kMaxBufferPages / 2);
   require(kept_bytes <= options.redundancy * options.slab_bytes(4 * reserve),
           "empty slabs were not returned");
 }

@@ -1,10 +1,10 @@
-// One run of the real pager and store under a model program, on model memory and a faulty model network.
-// Everything follows from the seed. A broken promise throws Violation. One thread.
+// One run of a job: real pagers and a real store, under model processes with model memory, on a faulty model
+// network. Everything follows from the seed. A broken promise throws Violation. One thread.
 #pragma once
 
 #include <functional>
+#include <list>
 #include <memory>
-#include <optional>
 
 #include "core/paging/pager.h"
 #include "core/store/store.h"
@@ -16,10 +16,9 @@ namespace farheap::sim {
 // Bugs that a test plants around the product, to show that the simulator finds such things.
 struct Plant {
   std::function<std::unique_ptr<PageStore>(PageStore& real)> store;
-  std::function<std::unique_ptr<ModelMemory>(PageRange window)> memory;
+  std::function<std::unique_ptr<ModelMemory>(const ModelMemory::Parts&)> memory;
   std::function<void(ModelNode&)> node;
-  std::uint64_t extra_limit_pages = 0;  // The pager is told of a higher limit than is checked.
-  bool forks_without_freezing = false;
+  std::uint64_t extra_limit_pages = 0;  // Pagers are told of a higher limit than is checked.
 };
 
 // What happened in one run or many, to show that they did something.
@@ -31,16 +30,23 @@ struct Tally {
   std::uint64_t reconnections = 0;
   std::uint64_t spills = 0;
   std::uint64_t forks = 0;
+  std::uint64_t recalls = 0;
+  std::uint64_t changes_during_reads = 0;
   std::uint64_t drains = 0;
   std::uint64_t deaths = 0;
   std::uint64_t nanoseconds = 0;
+  Setbacks setbacks;
 
   bool operator==(const Tally&) const = default;
 };
 
 class Simulation final : private Clock {
  public:
+  static constexpr std::size_t kMaxProcesses = 4;
+  static constexpr Duration kMaxWait = std::chrono::seconds{200};
+
   explicit Simulation(std::uint64_t seed, const Plant& plant = {});
+  ~Simulation() override;
 
   void run(Tally& tally);
 
@@ -54,65 +60,94 @@ class Simulation final : private Clock {
     Instant blocked_since;
   };
 
-  struct Kin {
-    Relative relative;
-    std::set<Fingerprint> pages;
-    bool is_parent = false;
+  struct Process {
+    enum class Life : std::uint8_t { kRunning, kEnding, kUnmapped };
+
+    bool is_running() const { return life == Life::kRunning; }
+    void set_mode(Pager::Mode next) {
+      pager->set_mode(mode = next);
+      has_news = true;
+    }
+
+    std::size_t seat = 0;  // Which eviction buffers are its own.
+    PagingCounters counters;
+    std::unique_ptr<ModelMemory> memory;
+    std::unique_ptr<Pager> pager;
+    std::vector<Thread> threads;
+    std::vector<Page> faults;  // Not yet read by the agent.
+    Life life = Life::kRunning;
+    Pager::Mode mode = Pager::Mode::kPaging;
+    bool has_news = true;  // Its pager has been told something since its last turn.
+    bool is_in_turn = false;
+    bool is_excused = false;  // It had a reason to pass its limit, and has not been under it since.
   };
 
   Instant now() override { return cluster_.now(); }
 
-  // In simulation.cpp: the threads, the pager's loop and the checks.
-  void live(Tally& tally);
-  bool run_thread(Thread& thread);
-  bool touch(Thread& thread);
+  // In simulation.cpp: processes and their threads, from start to end.
+  Process& start_process(const Process* parent);
+  void end_process(Process& process);
+  void reap();
+  void live();
+  bool run_threads();
+  bool run_thread(Process& process, Thread& thread);
+  bool touch(Process& process, Thread& thread);
+  void read_everything(Process& process);
+  void wind_down();
+
+  // In agent.cpp: the loop that drives the pagers, and its checks.
   void tick(bool program_waits);
   void wait_until(const std::function<bool()>& condition);
-  void rest(Duration time);
+  void run_helper(Process& process);
+  bool turn();
+  void tell_news(Process& process);
+  void follow_loss(Process& process);
   void check_may_sleep();
-  void check_limit();
-  void read_everything();
-  void wind_down(Tally& tally);
+  void check_room();
+  void check_limit(Process& process);
 
-  // In program.cpp: what the program does beside reading and writing.
-  void act(Tally& tally);
+  // In program.cpp: what a process does beside reading and writing.
+  void act(Process& process);
   PageRange some_pages(std::uint64_t most);
-  void once_settled(PageRange range, const std::function<void()>& change);
-  void while_paused(const std::function<bool()>& ready, const std::function<void()>& change);
-  void map(PageRange range);
-  void unmap(PageRange range);
-  void discard(PageRange range);
-  void remap(PageRange from, Page to);
-  void change_traits(PageRange range, Traits set, Traits clear);
-  void fork(Tally& tally);
-  void enter_child(Kin& parent);
-  void let_parents_write();
-  void end_relative(std::size_t index);
+  // The threads of every process go on meanwhile.
+  void run_until(const std::function<bool()>& condition);
+  void run_for(Duration time);
+  void run_briefly();
+  void await_helper(Process& process);
+  void change_mappings(Process& process, const std::function<void()>& change);
+  void map(Process& process, PageRange range);
+  void unmap(Process& process, PageRange range);
+  void discard(Process& process, PageRange range);
+  void remap(Process& process, PageRange from, Page to);
+  void change_traits(Process& process, PageRange range, Traits set, Traits clear);
+  void fork(Process& parent);
+  void recall(Process& process);
+  void occupy_helper(Process& process);
+  void close_room();
 
   Plant plant_;
   Random random_;
   const std::vector<std::string>& messages_ = capture_messages();
   Cluster cluster_;
   FaultInjector injector_;
-  std::unique_ptr<Counters> counters_ = std::make_unique<Counters>();
+  RemoteCounters counters_;
   Store store_;
   std::unique_ptr<PageStore> planted_store_;
+  PageStore& pagers_store_ = planted_store_ != nullptr ? *planted_store_ : store_;
+  std::unique_ptr<TransferPool> transfers_;
+  JobRoom room_;
   std::uint64_t limit_pages_;
   std::uint64_t pager_limit_bytes_;
-  std::unique_ptr<ModelMemory> memory_;
-  ModelCrew crew_;
-  RangeMap ranges_;
-  Pager pager_;
+  PageRange window_;  // Where every process has its heap.
+  std::uint64_t helper_works_one_in_;
 
-  std::vector<Thread> threads_;
-  std::vector<Page> faults_;  // Not yet read by the pager.
-  std::vector<Kin> kin_;
+  std::list<Process> processes_;
+  Tally* tally_ = nullptr;
   std::uint64_t accesses_ = 0;
-  Instant rest_until_;
+  Instant alarm_;
   Instant out_of_room_since_ = kNever;
-  bool pager_awake_ = true;
-  bool paused_ = false;
-  std::uint64_t excused_pages_ = 0;  // How many may be present, if that is more than the limit.
+  bool has_warned_ = false;
+  bool agent_awake_ = true;
 };
 
 }  // namespace farheap::sim

@@ -15,7 +15,10 @@ class Tap : public PageStore {
 
   std::size_t allocate(std::span<Slot> slots) override { return real_.allocate(slots); }
   Room room() const override { return real_.room(); }
+  bool is_scarce() const override { return real_.is_scarce(); }
+  void retain(Slot slot) override { real_.retain(slot); }
   void release(Slot slot) override { real_.release(slot); }
+  bool is_on_disk(Slot slot) const override { return real_.is_on_disk(slot); }
   void submit(Transfer& transfer) override { real_.submit(transfer); }
   void promote(Transfer& transfer) override { real_.promote(transfer); }
   Instant next_deadline() const override { return real_.next_deadline(); }
@@ -34,6 +37,11 @@ class Tap : public PageStore {
 template <typename Bug>
 Plant in_store() {
   return {.store = [](PageStore& real) { return std::make_unique<Bug>(real); }};
+}
+
+template <typename Bug>
+Plant in_memory() {
+  return {.memory = [](const ModelMemory::Parts& parts) { return std::make_unique<Bug>(parts); }};
 }
 
 void expect_found(const Plant& plant, std::string_view symptom) {
@@ -69,8 +77,10 @@ Test(simulator, keeps_every_promise_while_all_kinds_of_things_happen) {
   }
   cr_assert_gt(tally.pages_written, kQuickSeeds * 100);
   cr_assert_gt(tally.pages_fetched, tally.pages_prefetched);
-  for (const std::uint64_t count : {tally.pages_prefetched, tally.checksum_failures, tally.reconnections,
-                                    tally.spills, tally.forks, tally.drains, tally.deaths}) {
+  for (const std::uint64_t count :
+       {tally.pages_prefetched, tally.checksum_failures, tally.reconnections, tally.spills, tally.forks,
+        tally.recalls, tally.changes_during_reads, tally.drains, tally.deaths, tally.setbacks.changing,
+        tally.setbacks.occupied, tally.setbacks.skipped, tally.setbacks.refused}) {
     cr_assert_gt(count, 0);
   }
 }
@@ -118,24 +128,52 @@ Test(planted, a_slot_that_is_never_released) {
 Test(planted, a_store_that_is_lost_as_its_page_is_taken) {
   struct Bug final : ModelMemory {
     using ModelMemory::ModelMemory;
-    void take(PageRange pages, std::byte* frames, std::span<Taken> outcomes) override {
-      ModelMemory::take(pages, frames, outcomes);
-      frames[kPageBytes - 1] ^= std::byte{1};
+    void copy_out(const ModelPage& page, std::byte* frame) override {
+      ModelMemory::copy_out(page, frame);
+      frame[kPageBytes - 1] ^= std::byte{1};
     }
   };
-  expect_found({.memory = [](PageRange window) { return std::make_unique<Bug>(window); }}, "a wrong byte");
+  expect_found(in_memory<Bug>(), "a wrong byte");
+}
+
+Test(planted, a_wake_that_is_lost) {
+  struct Bug final : ModelMemory {
+    using ModelMemory::ModelMemory;
+    void wake(Page /*page*/) override {}
+  };
+  expect_found(in_memory<Bug>(), "nothing will ever happen");
 }
 
 Test(planted, a_resume_that_lets_old_writes_land) {
   expect_found({.node = [](ModelNode& node) { node.fences = false; }}, "it is corrupt");
 }
 
-Test(planted, a_fork_that_freezes_nothing) {
-  expect_found({.forks_without_freezing = true}, "the other side of a fork");
+Test(planted, a_retain_that_does_nothing) {
+  struct Bug final : Tap {
+    using Tap::Tap;
+    void retain(Slot /*slot*/) override {}
+  };
+  expect_found(in_store<Bug>(), "internal error");
 }
 
-Test(planted, a_thaw_while_a_slab_is_shared) {
-  expect_found({.node = [](ModelNode& node) { node.counts_holders = false; }}, "the other side of a fork");
+Test(planted, a_shared_slot_that_is_written_again) {
+  struct Bug final : Tap {
+    using Tap::Tap;
+    void retain(Slot slot) override { Tap::retain(shared = slot); }
+    void release(Slot slot) override {
+      if (slot == shared) shared = Slot::kNone;
+      Tap::release(slot);
+    }
+    std::size_t allocate(std::span<Slot> slots) override {
+      const std::size_t count = Tap::allocate(slots);
+      if (count == 0 || shared == Slot::kNone) return count;
+      Tap::retain(shared);
+      Tap::release(std::exchange(slots.front(), shared));
+      return count;
+    }
+    Slot shared = Slot::kNone;
+  };
+  expect_found(in_store<Bug>(), "it is corrupt");
 }
 
 Test(planted, a_limit_that_is_too_high) { expect_found({.extra_limit_pages = 400}, "the limit was passed"); }
