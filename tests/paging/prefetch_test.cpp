@@ -34,7 +34,7 @@ struct Reader {
   }
   bool is_present(Page page) const { return table.state_of(page) == PageState::kResident; }
   void bring(Page page) {
-    table.at(page).state = PageState::kResident;
+    testing::make_resident(table, page);
     ++brought;
   }
 
@@ -150,7 +150,7 @@ Test(prefetch, the_programs_word_starts_a_stream_at_once) {
 Test(prefetch, a_stream_starts_again_where_its_pages_are_gone) {
   Reader reader;
   for (int i = 0; i < kTouches; ++i) reader.touch(kBase + i);
-  for (int i = kTouches; i < 2 * kTouches; ++i) reader.table.at(kBase + i).state = PageState::kFar;
+  for (int i = kTouches; i < 2 * kTouches; ++i) testing::make_far(reader.table, kBase + i);
   reader.faults = 0;
   for (int i = kTouches; i < 2 * kTouches; ++i) reader.touch(kBase + i);
   cr_assert_lt(reader.faults, 40, "%lu faults", reader.faults);

@@ -59,7 +59,7 @@ Test(replacement, freeing_and_touching_again_does_not_grow_the_tables) {
   for (int round = 0; round < 100'000; ++round) {
     cache.touch(PageRange::single(5), Arrival::kDemand);
     cache.replacement.withdraw(5, cache.table.at(5));
-    cache.table.at(5) = PageEntry();
+    testing::make_empty(cache.table, cache.table.at(5));
     cache.table.prune(PageRange::single(5));
   }
   cr_assert_lt(cache.replacement.bytes(), 16 * kKiB);
@@ -137,7 +137,7 @@ Test(replacement, runs_stay_long_after_memory_is_freed_and_filled_again) {
   cache.touch({0, kCapacity}, Arrival::kFresh);
   cache.table.for_each(kAllPages, [&](Page page, PageEntry& entry) {
     cache.replacement.withdraw(page, entry);
-    entry = PageEntry();
+    testing::make_empty(cache.table, entry);
   });
   cache.touch({0, kCapacity + 1000}, Arrival::kFresh);
   cr_assert_gt(cache.evictions / cache.runs, Cache::kLongestRun * 3 / 4);

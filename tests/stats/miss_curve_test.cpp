@@ -22,7 +22,7 @@ Snapshot run_with(std::uint64_t limit_pages, Pattern next_page) {
   Random random{1};
   for (std::uint64_t turn = 0; turn < 30 * kHeapPages; ++turn) {
     const Page page = turn < kHeapPages ? turn : next_page(random);
-    if (const PageEntry& entry = cache.table.at(page); entry.state == PageState::kFar) {
+    if (const PageEntry& entry = cache.table.at(page); entry.is(PageState::kFar)) {
       ++counted.pages_fetched;
       ++counted.refault_distance_pages.counts[Histogram::bucket_of(cache.replacement.distance_of(entry))];
     }

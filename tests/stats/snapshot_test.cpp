@@ -19,23 +19,26 @@ Test(snapshot, the_json_carries_what_the_process_published) {
   const auto published = std::make_unique<PublishedStats>();
   published->command = {"sort"};
   published->pager_cpu_ns.set(250'000'000);
-  PagingCounters& paging = published->counters.paging;
+  PagingCounters& paging = published->paging;
   paging.local_limit_bytes.set(64 * kMiB);
   paging.local_bytes.set(60 * kMiB);
   paging.stall_ns.set(1'500'000'000);
   paging.fault_latency_ns.record(10'000, 98);
   paging.fault_latency_ns.record(900'000, 2);
-  RemoteCounters& remote = published->counters.remote;
+  const auto job = std::make_unique<PublishedJob>();
+  job->cap_bytes.set(kGiB);
+  RemoteCounters& remote = job->remote;
   remote.nodes[0].url = {"tcp://a:1"};
   remote.nodes[0].state.set(static_cast<std::uint64_t>(NodeState::kDraining));
   remote.nodes[0].used_bytes.set(kGiB);
   remote.node_count.set(1);
 
-  const Json json{to_json(take_snapshot(*published, 42, 63 * kMiB, Instant{}))};
+  const Json json{to_json(take_snapshot(*published, *job, 42, 63 * kMiB, Instant{}))};
   cr_expect_eq(json.count("version"), 1);
   cr_expect_eq(json.count("pid"), 42);
   cr_expect(json.text("command") == "sort");
   cr_expect_eq(json.count("local_limit_bytes"), 64 * kMiB);
+  cr_expect_eq(json.count("cap_bytes"), kGiB);
   cr_expect_eq(json.count("unmanaged_bytes"), 3 * kMiB);
   cr_expect_float_eq(json.number("stall_seconds"), 1.5, 1e-9);
   cr_expect_float_eq(json.number("pager_cpu_seconds"), 0.25, 1e-9);
@@ -48,11 +51,16 @@ Test(snapshot, the_json_carries_what_the_process_published) {
 Test(snapshot, a_block_of_garbage_still_gives_valid_json) {
   Random random{1};
   const auto published = std::make_unique<PublishedStats>();
-  for (int round = 0; round < 50; ++round) {
-    for (std::byte& byte : std::as_writable_bytes(std::span{published.get(), 1})) {
+  const auto job = std::make_unique<PublishedJob>();
+  const auto scramble = [&](auto* block) {
+    for (std::byte& byte : std::as_writable_bytes(std::span{block, 1})) {
       byte = static_cast<std::byte>(random.next());
     }
-    const Json json{to_json(take_snapshot(*published, 1, 0, Instant{}))};
+  };
+  for (int round = 0; round < 50; ++round) {
+    scramble(published.get());
+    scramble(job.get());
+    const Json json{to_json(take_snapshot(*published, *job, 1, 0, Instant{}))};
     cr_expect_leq(json.size("nodes"), RemoteCounters::kMaxNodes);
   }
 }
