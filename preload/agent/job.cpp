@@ -96,8 +96,8 @@ void Job::for_each_served(Visit visit) {
 bool Job::turn() {
   bool busy = take_events();
   const Instant start = now();
-  for (std::size_t index = 0; index < active_.size(); ++index)
-    busy |= members_.at(active_[index]).process->request(start);  // NOLINT(modernize-loop-convert)
+  for (std::size_t index = 0; index < active_.size(); ++index)  // NOLINT(modernize-loop-convert)
+    busy |= members_.at(active_[index]).process->request(start);
   busy |= transfers != nullptr && transfers->deliver(start);
   for (const std::uint64_t id : active_) busy |= members_.at(id).process->complete();
   has_worked_since_plan_ |= busy;

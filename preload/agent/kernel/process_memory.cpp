@@ -32,8 +32,8 @@ void ProcessMemory::set_faults(Watched faults, bool moves) {
   new_faults.reserve(kMessagesPerRead);
 }
 
-void ProcessMemory::on_helper_ready(int process_directory) {
-  process_directory_ = process_directory;
+void ProcessMemory::on_helper_ready(const ProcessView& view) {
+  view_ = &view;
   has_helper_ = true;
   block().orders_done = orders_;
 }
@@ -70,7 +70,7 @@ void ProcessMemory::take_in(const uffd_msg& message, PageRange copying, bool is_
   Change change{.pages = pages_between(message.arg.remove.start, message.arg.remove.end),
                 .is_inline = is_inline};
   if (message.event == UFFD_EVENT_REMOVE) {
-    if (outstanding_ && is_helpers_drop(change.pages)) return;
+    if (outstanding_ && is_helpers_drop(change.pages, copying)) return;
   } else if (message.event == UFFD_EVENT_UNMAP) {
     change.kind = Change::Kind::kUnmap;
   } else if (message.event == UFFD_EVENT_REMAP) {
@@ -86,12 +86,20 @@ void ProcessMemory::take_in(const uffd_msg& message, PageRange copying, bool is_
 }
 
 // The helper's drop comes as one event for each mapping in its run, in order. If the program discards the
-// very same pages meanwhile, a second event is left over for that.
-bool ProcessMemory::is_helpers_drop(PageRange pages) {
+// very same pages meanwhile, a second event is left over for that. If it splits a mapping while that event
+// waits, the kernel announces the part after the split once more.
+bool ProcessMemory::is_helpers_drop(PageRange pages, PageRange copying) {
   const SharedBlock& shared = block();
-  if (const std::uint32_t drop = shared.drops_begun; std::exchange(drops_seen_, drop) != drop)
+  if (const std::uint32_t drop = shared.drops_begun; std::exchange(drops_seen_, drop) != drop) {
     undropped_ = {shared.copying_begin, shared.dropping_end};
-  if (pages.begin != undropped_.begin || pages.end > undropped_.end) return false;
+    last_dropped_from_ = undropped_.begin;
+  }
+  const auto follows_split = [&] {
+    return !copying.empty() && pages.begin > last_dropped_from_ && pages.begin < undropped_.begin &&
+           std::ranges::count(view_->read_vmas(), pages.begin, [](const Vma& vma) { return vma.pages.begin; });
+  };
+  if (pages.end > undropped_.end || (pages.begin != undropped_.begin && !follows_split())) return false;
+  last_dropped_from_ = pages.begin;
   undropped_.begin = pages.end;
   return true;
 }

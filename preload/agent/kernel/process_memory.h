@@ -12,6 +12,7 @@
 #include "core/paging/host.h"
 #include "preload/agent/context.h"
 #include "preload/agent/kernel/pin_watch.h"
+#include "preload/agent/kernel/process_view.h"
 #include "preload/protocol/shared_block.h"
 
 namespace farheap {
@@ -46,7 +47,7 @@ class ProcessMemory final : public Memory {
   Watched& faults() { return faults_; }
   bool moves() const { return moves_; }
   // `process_directory` must last while the helper does.
-  void on_helper_ready(int process_directory);
+  void on_helper_ready(const ProcessView& view);
   Watched& helper_socket() { return helper_; }
   bool has_helper() const { return has_helper_; }
 
@@ -100,9 +101,9 @@ class ProcessMemory final : public Memory {
 
  private:
   void take_in(const uffd_msg& message, PageRange copying, bool is_inline);
-  bool is_helpers_drop(PageRange pages);
+  bool is_helpers_drop(PageRange pages, PageRange copying);
   bool accepts(long result);
-  const char* hazard() { return pins_.hazard(process_directory_, block().pins_announced); }
+  const char* hazard() { return pins_.hazard(view_->directory(), block().pins_announced); }
   void post(Order::Kind kind, std::size_t outcomes);
   void poke() const;
 
@@ -110,12 +111,13 @@ class ProcessMemory final : public Memory {
   Page area_;
   Watched faults_;
   Watched helper_;
-  int process_directory_ = -1;
+  const ProcessView* view_ = nullptr;
   PinWatch pins_;
   std::optional<Order::Kind> outstanding_;
   std::uint32_t orders_ = 0;
   std::uint32_t drops_seen_ = 0;
   PageRange undropped_;
+  Page last_dropped_from_ = 0;
   std::size_t outcomes_ = 0;
   TakeReport report_;
   bool moves_ = false;

@@ -171,7 +171,7 @@ void Process::welcome() {
     if (!returned && space_) space_->give_back();
     return returned ? void() : close();
   }
-  memory_.on_helper_ready(view_.directory());
+  memory_.on_helper_ready(view_);
   is_leaving_ = has_reported_ = false;
   helper_gone_at_ = kNever;
   if (returned) return space_->mark_again();
