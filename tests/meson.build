@@ -17,8 +17,10 @@ if with_preload
   subdir('programs')
   subdir('workloads')
   subdir('failures')
+  subdir('caps')
   subdir('packaging')
 endif
+subdir('agent')
 subdir('cli')
 subdir('command_line')
 subdir('pool')

@@ -131,8 +131,9 @@ long remap(std::uintptr_t address, std::size_t bytes, std::size_t new_bytes, int
 
 long protect(std::uintptr_t address, std::size_t bytes, int protection, int key) {
   // A split that is undone at once would leave the agent no way to tell the helper's drop from a discard.
-  const long result = remapping(
-      [&] { return raw::call(key == -1 ? SYS_mprotect : SYS_pkey_mprotect, address, bytes, protection, key); });
+  const long result = remapping([&] {
+    return raw::call(key == -1 ? SYS_mprotect : SYS_pkey_mprotect, address, bytes, protection, key);
+  });
   if (result == 0 && (protection & PROT_WRITE) != 0) runtime::note_mapped(bytes);
   return result;
 }

@@ -2,7 +2,7 @@
 //   fill N    takes N MiB more of heap, and writes it
 //   verify    reads the heap back
 //   churn     answers at once, then reads random pages until the next line arrives
-//   static N  writes N MiB of static data, which cannot be paged
+//   shared N  writes N MiB of shared memory, which cannot be paged
 //   fork      has a child verify the heap and exit
 //   chdir     moves to /
 //   confine   changes its root directory to the current one, and its user to nobody
@@ -12,20 +12,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum {
-  kMiB = 1 << 20,
-  kWords = kMiB / sizeof(uint64_t),
-  kMaxBlocks = 4096,
-  kStaticMiB = 128,
-  kNobody = 65534
-};
+enum { kMiB = 1 << 20, kWords = kMiB / sizeof(uint64_t), kMaxBlocks = 4096, kNobody = 65534 };
 
 static uint64_t* blocks[kMaxBlocks];
 static size_t block_count;
-char static_data[kStaticMiB * kMiB];
 
 static void require(int condition, const char* what) {
   if (condition) return;
@@ -42,6 +36,12 @@ static void fill(size_t count) {
     require(block_count < kMaxBlocks && (blocks[block_count] = malloc(kMiB)) != NULL, "malloc");
     for (size_t index = 0; index < kWords; ++index) blocks[block_count][index] = word_for(block_count, index);
   }
+}
+
+static void fill_shared(size_t bytes) {
+  void* const memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  require(memory != MAP_FAILED, "mmap");
+  memset(memory, 1, bytes);
 }
 
 static void check_word(size_t position) {
@@ -76,7 +76,7 @@ int main(void) {
   for (char line[64]; fgets(line, sizeof line, stdin) != NULL;) {
     size_t count = 0;
     if (sscanf(line, "fill %zu", &count) == 1) fill(count);
-    if (sscanf(line, "static %zu", &count) == 1 && count <= kStaticMiB) memset(static_data, 1, count * kMiB);
+    if (sscanf(line, "shared %zu", &count) == 1) fill_shared(count * kMiB);
     if (strcmp(line, "verify\n") == 0) verify();
     if (strcmp(line, "fork\n") == 0) verify_in_child();
     if (strcmp(line, "chdir\n") == 0) require(chdir("/") == 0, "chdir");

@@ -21,6 +21,11 @@ std::uint64_t proportional_anonymous_bytes(const std::string& pid) {
   }
 }
 
+// A helper shows its program's memory as its own.
+bool is_helper(const std::string& pid) {
+  return run({"cat", "/proc/" + pid + "/comm"}).out == "farheap-helper\n";
+}
+
 // As the kernel counts it, of a process and its children. They are stopped meanwhile, since memory passes
 // from one to another.
 std::uint64_t family_bytes(const Process& parent) {
@@ -28,7 +33,9 @@ std::uint64_t family_bytes(const Process& parent) {
   kill(-parent.pid(), SIGSTOP);
   std::uint64_t bytes = proportional_anonymous_bytes(pid);
   std::istringstream children{read_file("/proc/" + pid + "/task/" + pid + "/children")};
-  for (std::string child; children >> child;) bytes += proportional_anonymous_bytes(child);
+  for (std::string child; children >> child;) {
+    if (!is_helper(child)) bytes += proportional_anonymous_bytes(child);
+  }
   kill(-parent.pid(), SIGCONT);
   return bytes;
 }

@@ -44,14 +44,26 @@ Test(limits, an_idle_process_is_squeezed_and_released) {
   cr_expect_eq(holder.finish().status, 0);
 }
 
-Test(limits, a_stopped_process_adopts_its_limit_when_it_continues) {
+Test(limits, a_stopped_process_is_brought_under_its_new_limit) {
   const NodeProcess node{{.listen = "shm"}};
   Holder holder{node, {"--local", "48M"}};
   holder.tell("fill 32");
   holder.process().signal(SIGSTOP);
-  cr_assert(eventually([&] { return contains(output_of({"limit", holder.pid(), "8M"}), "it is stopped"); }));
-  holder.process().signal(SIGCONT);
+  output_of({"limit", holder.pid(), "8M"});
   cr_expect(comes_to_keep(holder, 0, 12 * kMiB));
+  holder.process().signal(SIGCONT);
+  cr_expect_eq(holder.finish().status, 0);
+}
+
+Test(limits, recall_brings_every_page_home) {
+  NodeProcess node{{.listen = "shm"}};
+  Holder holder{node, {"--local", "8M"}};
+  holder.tell("fill 32");
+  cr_assert_geq(holder.stat().count("far_bytes"), 16 * kMiB);
+  output_of({"recall", holder.pid()});
+  cr_expect_eq(holder.stat().count("far_bytes"), 0);
+  node.process().signal(SIGKILL);
+  cr_expect_eq(holder.finish().status, 0);
 }
 
 Test(limits, a_job_shares_by_need_and_recovers_the_share_of_a_killed_founder) {

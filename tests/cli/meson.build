@@ -12,7 +12,6 @@ if with_preload
   cli_subjects = [
     executable('holder', 'holder.c'),
     executable('static-program', 'unpageable.c', link_args: '-static'),
-    executable('like-go', 'unpageable.c', c_args: '-DLIKE_GO'),
     http_module, man_pages, bash_completion,
   ]
   cli_test = executable(

@@ -62,16 +62,23 @@ Test(run, a_program_that_cannot_start_gives_the_statuses_of_env) {
   expect_failure(run_farheap({"run", "--", "/dev/null"}), 126, "Permission denied");
 }
 
-Test(run, a_static_or_go_program_runs_after_a_warning) {
+Test(run, a_static_program_runs_after_a_warning) {
   const TemporaryDirectory directory;
-  write_file(directory / "script", "#!/usr/bin/env " + build_path("tests/cli/static-program") + "\n", 0700);
-  for (const auto& [program, part] :
-       {std::pair{build_path("tests/cli/static-program"), "is statically linked"},
-        {directory / "script", "is statically linked"},
-        {build_path("tests/cli/like-go"), "is a Go program"}}) {
-    expect_failure(run_farheap({"run", "--", program}), 3, part);
-  }
-  cr_expect(run_farheap({"run", "--except", "like-go", "--", build_path("tests/cli/like-go")}).err.empty());
+  const std::string program = build_path("tests/cli/static-program");
+  write_file(directory / "script", "#!/usr/bin/env " + program + "\n", 0700);
+  for (const std::string& name : {program, directory / "script"})
+    expect_failure(run_farheap({"run", "--", name}), 3, "is statically linked");
+  cr_expect(run_farheap({"run", "--except", "static-program", "--", program}).err.empty());
+}
+
+Test(run, a_job_that_is_killed_still_gets_its_summary) {
+  const NodeProcess node{{.listen = "shm"}};
+  Holder holder{node, {"--local", "8M", "--summary"}};
+  holder.tell("fill 32");
+  holder.process().signal(SIGTERM);
+  const Outcome outcome = holder.process().wait();
+  cr_expect_eq(outcome.status, 128 + SIGTERM);
+  expect_text(outcome.err, "evicted");
 }
 
 Test(run, a_setuid_program_runs_after_a_warning) {

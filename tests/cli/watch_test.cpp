@@ -61,7 +61,7 @@ Test(watch, stat_tells_apart_no_pager_no_farheap_and_no_process) {
   const NodeProcess node{{.listen = "shm"}};
   Holder holder{node, {"--local", "1G"}};
   holder.tell("fill 8");
-  holder.tell("static 20");
+  holder.tell("shared 20");
   const Json stat = holder.stat();
   cr_expect(!stat.flag("has_pager") && stat.count("local_limit_bytes") == kGiB);
   cr_expect(stat.count("local_bytes") >= 8 * kMiB && stat.count("local_bytes") < 16 * kMiB, "%s",
@@ -94,7 +94,7 @@ Test(watch, mostly_unmanaged_memory_is_shown_and_warned_of_once) {
   const NodeProcess node{{.listen = "shm"}};
   for (const char* fill : {"fill 0", "fill 24"}) {  // Without a pager, and with one.
     Holder holder{node, {"--local", "32M"}};
-    holder.tell("static 100");
+    holder.tell("shared 100");
     holder.tell(fill);
     cr_expect_geq(holder.stat().count("unmanaged_bytes"), 96 * kMiB);
     const Outcome outcome = holder.finish();

@@ -5,6 +5,7 @@
 
 #include "tests/failures/paged_holder.h"
 #include "tests/failures/proxy.h"
+#include "tests/failures/silence.h"
 
 namespace farheap::testing {
 namespace {
@@ -17,7 +18,7 @@ void survive_one_kill_after_another(const std::string& transport) {
   const std::size_t first = nodes.by_use().front();
   nodes.kill(first);
   await_rebuild(holder, first);
-  cr_assert_str_empty(holder.process().err().c_str());
+  assert_silent(holder.process().err());
   nodes.kill(nodes.by_use().front());
   holder.await_fetches(2000);
   holder.order("stop");

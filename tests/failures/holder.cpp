@@ -8,6 +8,8 @@
 //   fork        the child obeys from then on, and answers; the parent rewrites all its pages first
 //   leave       a child ends; its parent checks its own pages, and answers
 //   rounds      100 times: forks a child that reads a little and ends, and rewrites a part of the pages
+//   bare-fork   forks a child that ends at once
+//   print       writes the heap to standard output
 #include <poll.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -69,6 +71,9 @@ class Heap {
   }
   void check_all() const {
     for (std::size_t page = 0; page < pages(); ++page) check(page);
+  }
+  void print() const {
+    if (::write(STDOUT_FILENO, words_, pages() * kPageBytes) < 0) check_all();
   }
   void diverge() { random_ = Random(random_.next()); }
 
@@ -138,6 +143,12 @@ void fork_rounds(Heap& heap) {
   }
 }
 
+void fork_bare() {
+  const pid_t child = ::fork();
+  if (child == 0) ::_exit(0);
+  await(child);
+}
+
 void obey(Heap& heap) {
   for (std::string order = read_line(); !order.empty() && order != "leave"; order = read_line()) {
     std::string answer = "done ";
@@ -148,6 +159,8 @@ void obey(Heap& heap) {
     if (order == "churn") answer += std::to_string(churn(heap).count());
     if (order == "fork") hand_over(heap);
     if (order == "rounds") fork_rounds(heap);
+    if (order == "bare-fork") fork_bare();
+    if (order == "print") heap.print();
     say(answer);
   }
 }

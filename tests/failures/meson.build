@@ -6,11 +6,11 @@ paged_holder_dep = declare_dependency(
 executable('costs', 'costs.cpp', cpp_args: '-O0', dependencies: paged_holder_dep)
 
 failures_test = executable(
-  'failures_test', 'copies_test.cpp', 'one_copy_test.cpp', 'proxy.cpp', 'room_test.cpp', 'secrecy_test.cpp',
+  'failures_test', 'agent_test.cpp', 'copies_test.cpp', 'one_copy_test.cpp', 'proxy.cpp', 'room_test.cpp', 'secrecy_test.cpp',
   cpp_args: '-O0', dependencies: [criterion_dep, paged_holder_dep],
 )
 foreach name, choice : {
-  'failures': ['process', '@(copies|one_copy|room|secrecy)/*'],
+  'failures': ['process', '@(agent|copies|one_copy|room|secrecy)/*'],
   'failures-slow': ['long', 'slow/*'],
   'failures-over-rdma': ['guest', 'rdma/*'],
 }

@@ -6,6 +6,7 @@
 
 #include "tests/failures/paged_holder.h"
 #include "tests/failures/proxy.h"
+#include "tests/failures/silence.h"
 
 namespace farheap::testing {
 namespace {
@@ -56,7 +57,7 @@ Test(one_copy, breaks_in_the_middle_of_writes_change_nothing) {
     holder.await_done();
     holder.order("check");
   }
-  cr_assert_str_empty(holder.finish().err.c_str());
+  assert_silent(holder.finish().err);
 }
 
 Test(one_copy, a_fork_waits_out_an_outage) {
@@ -71,7 +72,7 @@ Test(one_copy, a_fork_waits_out_an_outage) {
   holder.await_done();
   holder.order("check");
   holder.order("leave");
-  cr_assert_str_empty(holder.finish().err.c_str());
+  assert_silent(holder.finish().err);
 }
 
 Test(one_copy, a_fork_waits_for_a_stalled_node_among_several) {
@@ -86,7 +87,7 @@ Test(one_copy, a_fork_waits_for_a_stalled_node_among_several) {
   holder.await_done();
   holder.order("check");
   holder.order("leave");
-  cr_assert_str_empty(holder.finish().err.c_str());
+  assert_silent(holder.finish().err);
 }
 
 Test(one_copy, a_stopped_client_keeps_its_pages_past_the_timeout) {
@@ -99,7 +100,7 @@ Test(one_copy, a_stopped_client_keeps_its_pages_past_the_timeout) {
   holder.process().signal(SIGCONT);
   holder.order("stop");
   holder.order("check");
-  cr_assert_str_empty(holder.finish().err.c_str());
+  assert_silent(holder.finish().err);
 }
 
 Test(one_copy, a_killed_node_ends_the_process) {

@@ -7,6 +7,7 @@
 
 #include "core/base/random.h"
 #include "tests/failures/paged_holder.h"
+#include "tests/failures/silence.h"
 
 namespace farheap::testing {
 namespace {
@@ -92,7 +93,7 @@ Test(room, a_heap_that_needs_both_this_host_and_the_node_is_no_lack_of_it) {
   PagedHolder holder({{"FARHEAP_REMOTE", node.url()}, {"FARHEAP_STRICT", "1"}},
                      {.heap_mib = 64, .local_mib = 24});
   for (const char* order : {"fill", "check", "scatter", "fill", "check"}) holder.order(order);
-  cr_assert_str_empty(holder.finish().err.c_str());
+  assert_silent(holder.finish().err);
 }
 
 Test(room, the_spill_directory_takes_the_rest_across_forks_and_keeps_no_file) {

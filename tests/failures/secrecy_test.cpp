@@ -9,6 +9,7 @@
 #include "tests/failures/marker.h"
 #include "tests/failures/paged_holder.h"
 #include "tests/failures/proxy.h"
+#include "tests/failures/silence.h"
 
 namespace farheap::testing {
 namespace {
@@ -69,7 +70,7 @@ Test(secrecy, a_wrong_key_leaves_pages_local_with_one_warning) {
 
   PagedHolder member({{"FARHEAP_REMOTE", node.url()}, {"FARHEAP_KEY_FILE", keys / "right"}});
   for (const char* order : {"fill", "fork", "check", "leave"}) member.order(order);
-  cr_assert_str_empty(member.finish().err.c_str());
+  assert_silent(member.finish().err);
 }
 
 }  // namespace farheap::testing

@@ -1,13 +1,13 @@
-// One real pager, on a memory and a store that answer at once and keep no contents.
+// What one pager does that the simulator does not measure.
 #include "core/paging/pager.h"
 
 #include <criterion/criterion.h>
 
 #include <cstdlib>
 #include <memory>
-#include <numeric>
 
 #include "core/base/random.h"
+#include "tests/paging/instant_rig.h"
 
 namespace {
 std::uint64_t allocations = 0;
@@ -24,97 +24,12 @@ std::uint64_t allocations = 0;
 [[gnu::noinline]] void operator delete(void* block, std::size_t /*bytes*/) noexcept { std::free(block); }
 
 namespace farheap {
-namespace {
-
-constexpr Page kLimitPages = 2048;
-
-// One slab, whose slots are never shared.
-struct InstantStore final : PageStore {
-  InstantStore() : free(kMaxSlabPages) {
-    std::iota(free.begin(), free.end(), kMaxSlabPages);
-    submitted.reserve(kMaxTransfers);
-  }
-
-  std::size_t allocate(std::span<Slot> slots) override {
-    for (Slot& slot : slots) {
-      slot = Slot{free.back()};
-      free.pop_back();
-    }
-    return slots.size();
-  }
-  Room room() const override { return Room::kComing; }
-  bool is_scarce() const override { return scarce; }
-  void retain(Slot /*slot*/) override { CHECK(false); }
-  void release(Slot slot) override { free.push_back(static_cast<std::uint32_t>(slot)); }
-  bool is_on_disk(Slot /*slot*/) const override { return on_disk; }
-  void submit(Transfer& transfer) override { submitted.push_back(&transfer); }
-  void promote(Transfer& /*transfer*/) override {}
-  Instant next_deadline() const override { return kNever; }
-  std::size_t poll(Instant /*now*/, std::span<Transfer*> finished) override {
-    std::size_t count = 0;
-    for (; count < finished.size() && !submitted.empty(); submitted.pop_back())
-      finished[count++] = submitted.back();
-    return count;
-  }
-
-  std::vector<std::uint32_t> free;
-  std::vector<Transfer*> submitted;
-  bool scarce = false;
-  bool on_disk = false;
-};
-
-struct Rig final : Memory, Clock {
-  Rig() { pager.adopt({kAllPages}); }
-
-  Installed install(PageRange pages, const std::byte* /*frames*/) override { return {pages.size()}; }
-  void wake(Page /*page*/) override {}
-  bool can_take() override { return true; }
-  bool is_ready() override { return true; }
-  void take(const TakeOrder& /*order*/) override {}
-  void vacate(std::span<std::byte> /*frames*/) override {}
-  void lose(const std::string& /*message*/) override { CHECK(false); }
-  Instant now() override { return {}; }
-
-  void run() {
-    for (bool busy = true; busy || pager.is_taking();) {
-      if (pager.is_taking()) pager.on_taken(report);
-      busy = pager.request(now());
-      busy |= transfers.deliver(now());
-      busy |= pager.complete();
-    }
-  }
-  void touch(Page page) {
-    if (pager.table().state_of(page) == PageState::kResident) return;
-    pager.on_fault(page);
-    run();
-  }
-  void scan(Page pages) {
-    for (Page page = 0; page < pages; ++page) touch(page);
-  }
-
-  static TakeReport report_of(Taken outcome) {
-    TakeReport all;
-    all.outcomes.fill(outcome);
-    return all;
-  }
-
-  TakeReport report = report_of(Taken::kChanged);
-  std::vector<std::byte> frames = std::vector<std::byte>(TransferPool::kFrames * kPageBytes);  // Never read.
-  InstantStore store;
-  TransferPool transfers{store, frames};
-  JobRoom room;
-  FingerprintKey key{};
-  PagingCounters counters;
-  Pager pager{{*this, transfers, room, *this, key, counters, frames}, kLimitPages* kPageBytes};
-};
-
-}  // namespace
 
 TestSuite(pager, .timeout = 60);
 
 Test(pager, a_steady_state_of_faults_reading_ahead_and_eviction_allocates_nothing) {
   constexpr Page kHeapPages = 4 * kLimitPages;
-  const auto rig = std::make_unique<Rig>();
+  const auto rig = std::make_unique<InstantRig>();
   Random random{1};
   const auto work = [&] {
     for (int round = 0; round < 4; ++round) {
@@ -136,8 +51,8 @@ Test(pager, a_steady_state_of_faults_reading_ahead_and_eviction_allocates_nothin
 }
 
 Test(pager, the_tables_of_a_sparse_heap_are_freed_as_zero_pages_leave) {
-  const auto rig = std::make_unique<Rig>();
-  rig->report = Rig::report_of(Taken::kZero);
+  const auto rig = std::make_unique<InstantRig>();
+  rig->report = InstantRig::report_of(Taken::kZero);
   Random random{1};
   for (Page turn = 0; turn < 10 * kLimitPages; ++turn) rig->touch(random.below(Page{1} << 24));
   cr_expect_leq(rig->counters.local_peak_bytes.get(), kLimitPages * kPageBytes * 11 / 10);
@@ -148,7 +63,7 @@ Test(pager, the_tables_of_a_sparse_heap_are_freed_as_zero_pages_leave) {
 }
 
 Test(pager, a_thread_waits_for_the_jobs_room) {
-  const auto rig = std::make_unique<Rig>();
+  const auto rig = std::make_unique<InstantRig>();
   rig->scan(kLimitPages / 4);
   rig->room.free_pages = 0;
   rig->touch(1 << 20);
@@ -159,7 +74,7 @@ Test(pager, a_thread_waits_for_the_jobs_room) {
 }
 
 Test(pager, a_quiet_process_asks_for_a_turn_to_give_up_its_copies_when_slots_are_scarce) {
-  const auto rig = std::make_unique<Rig>();
+  const auto rig = std::make_unique<InstantRig>();
   for (int round = 0; round < 2; ++round) rig->scan(2 * kLimitPages);
   cr_assert_gt(rig->counters.remote_bytes.get(), rig->counters.far_bytes.get());
   cr_assert_not(rig->pager.is_waiting());
@@ -170,7 +85,7 @@ Test(pager, a_quiet_process_asks_for_a_turn_to_give_up_its_copies_when_slots_are
 }
 
 Test(pager, the_slots_of_a_slab_that_moves_to_disk_count_as_spilled) {
-  const auto rig = std::make_unique<Rig>();
+  const auto rig = std::make_unique<InstantRig>();
   rig->scan(2 * kLimitPages);
   const std::uint64_t stored_bytes = rig->counters.remote_bytes.get();
   cr_assert(stored_bytes > 0 && rig->counters.spilled_bytes.get() == 0);

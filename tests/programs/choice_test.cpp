@@ -78,6 +78,19 @@ Test(choice, idle_process_uses_no_processor) {
   job.finish();
 }
 
+Test(choice, child_with_its_own_environment_is_paged_and_sees_only_that) {
+  const NodeProcess node;
+  assert_paged(run_paged({"env", "-i", semantics_path(), "--only_mremap"}, paged_to(node.url())));
+  const PagedOutcome outcome = run_paged({"env", "-i", "A=b", "env"}, paged_to(node.url()));
+  cr_assert(outcome.out == "A=b\n", "%s", outcome.describe().c_str());
+}
+
+Test(choice, filter_that_forbids_paging_leaves_the_program_running_with_one_line) {
+  const NodeProcess node;
+  const PagedOutcome outcome = run_paged(scenario("--confined_from_the_start"), paged_to(node.url()));
+  cr_assert(outcome.status == 0 && is_one_line(outcome.err), "%s", outcome.describe().c_str());
+}
+
 Test(choice, every_program_by_default) { cr_assert(programs_paged_with({}) == "first second "); }
 Test(choice, only) { cr_assert(programs_paged_with({{"FARHEAP_ONLY", "other, second"}}) == "second "); }
 Test(choice, except) { cr_assert(programs_paged_with({{"FARHEAP_EXCEPT", "second"}}) == "first "); }
@@ -90,7 +103,7 @@ Test(choice, mimalloc_is_paged) { assert_own_allocator_is_paged(semantics_path()
 
 Test(choice, mostly_unmanaged_process_is_told_once) {
   const NodeProcess node;
-  PausingJob job{"--fill_static_data", node.url()};
+  PausingJob job{"--fill_shared_memory", node.url()};
   const Json statistics{run_farheap({"stat", std::to_string(job.pid()), "--json"}).out};
   cr_assert(statistics.count("unmanaged_bytes") >= kDataBytes - kMiB, "%s", statistics.source().c_str());
   const Outcome outcome = job.finish();

@@ -66,7 +66,7 @@ Test(launch, full_node_leaves_pages_local) {
   assert_stays_local_with_one_warning(node.url());
 }
 
-Test(launch, private_node_serves_a_job_and_says_what_it_is) {
+Test(launch, with_no_node_pages_go_to_a_disk_that_is_named) {
   for (const Launch launch : {Launch::kFarheapRun, Launch::kBarePreload}) {
     const PagedOutcome outcome =
         run_paged(scenario("no_stray_children"), {.environment = {{"FARHEAP_LOCAL", "32M"}}}, launch);

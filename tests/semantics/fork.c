@@ -36,7 +36,7 @@ CASE(fork_mapped) {
 static pid_t raw_fork(void) { return syscall(SYS_clone, (long)SIGCHLD, 0L, 0L, 0L, 0L); }
 
 // Neither of these two runs the pthread_atfork handlers.
-CASE(fork_raw_syscall) {
+CASE(fork_by_syscall_function) {
   data = filled_heap(BIG, KEY(1));
   child_overwrites(raw_fork);
 }

@@ -68,12 +68,38 @@ static size_t leading_zeros(const unsigned char* bytes, size_t n) {
   return i;
 }
 
-void check_data(const char* where, const void* p, size_t n, uint64_t key) {
+static volatile char unwitnessed[kWitnessBytes] = {1, 1};
+static volatile char* witnessed = unwitnessed;
+
+__attribute__((constructor(101))) static void open_witness(void) {
+  const char* path = getenv("SEMANTICS_WITNESS");
+  int fd = path ? open(path, O_RDWR) : -1;
+  if (fd < 0) return;
+  witnessed = mmap(NULL, kWitnessBytes, RW, MAP_SHARED, fd, 0);
+  REQUIRE(witnessed != MAP_FAILED && close(fd) == 0);
+}
+
+void witness(const void* p, size_t n) {
+  unsigned char present[256];
+  size_t page = PAGE, end = ((size_t)p + n + page - 1) / page;
+  for (size_t at = (size_t)p / page; at < end && !witnessed[kOwnPageWasAbsent]; at += sizeof present) {
+    size_t count = end - at < sizeof present ? end - at : sizeof present;
+    if (inline_call(SYS_mincore, at * page, count * page, (long)present, 0, 0, 0) != 0) return;
+    if (memchr(present, 0, count)) witnessed[kOwnPageWasAbsent] = 1;
+  }
+}
+
+static void compare(const char* where, const void* p, size_t n, uint64_t key) {
   const unsigned char* bytes = p;
   size_t at = first_difference(bytes, n, key);
   if (at < n)
     fail(where, "byte %zu of %zu (%p) is %02x, expected %02x; %zu zero bytes start there", at, n,
          (const void*)(bytes + at), bytes[at], byte_at(key + at), leading_zeros(bytes + at, n - at));
+}
+
+void check_data(const char* where, const void* p, size_t n, uint64_t key) {
+  witness(p, n);
+  compare(where, p, n, key);
 }
 
 void check_zero(const char* where, const void* p, size_t n) {
@@ -107,9 +133,10 @@ struct ballast {
 
 static void sweep(struct ballast* b) {
   unsigned done = b->sweeps;
+  witnessed[kUsedBallast] = 1;
   if (!b->data) b->data = filled_heap(BALLAST, BALLAST_KEY(done));
   for (size_t at = 0; at < BALLAST; at += UNIT) {
-    CHECK(b->data + at, UNIT, BALLAST_KEY(done) + at);
+    compare(HERE, b->data + at, UNIT, BALLAST_KEY(done) + at);
     fill(b->data + at, UNIT, BALLAST_KEY(done + 1) + at);
   }
   b->sweeps++;
@@ -139,6 +166,15 @@ void churn_start(void) {
 void churn_stop(void) {
   churn_wanted = false;
   join_thread(churn_thread);
+}
+
+long inline_call(long number, long a, long b, long c, long d, long e, long f) {
+  register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = f;
+  __asm__ volatile("syscall"
+                   : "+a"(number)
+                   : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+                   : "rcx", "r11", "memory");
+  return number;
 }
 
 pthread_t start_thread(void* (*run)(void*), void* arg) {

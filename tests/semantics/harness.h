@@ -62,6 +62,8 @@ void check_data(const char* where, const void* p, size_t n, uint64_t key);
 void check_zero(const char* where, const void* p, size_t n);
 #define CHECK(p, n, key) check_data(HERE, p, n, key)
 #define CHECK_ZERO(p, n) check_zero(HERE, p, n)
+// Tells whoever judges the run if some of this memory, all written before, is absent. CHECK does so too.
+void witness(const void* p, size_t n);
 char* filled_heap(size_t n, uint64_t key);
 char* filled_map(size_t n, uint64_t key);
 
@@ -71,6 +73,9 @@ void push_out(void);
 void churn_start(void);
 bool churned_enough(void);
 void churn_stop(void);
+
+// A system call that no wrapper can see, as Go makes them. A failure is a negative errno.
+long inline_call(long number, long a, long b, long c, long d, long e, long f);
 
 pthread_t start_thread(void* (*run)(void*), void* arg);
 void join_thread(pthread_t thread);

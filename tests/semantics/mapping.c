@@ -72,7 +72,8 @@ CASE(mmap_errors) {
 
 static void unmap_and_replace_middle(bool raw) {
   char* p = filled_map(BIG, KEY(1));
-  REQUIRE((raw ? syscall(SYS_munmap, p + HEAD, MIDDLE) : munmap(p + HEAD, MIDDLE)) == 0);
+  REQUIRE((raw ? inline_call(SYS_munmap, (long)(p + HEAD), MIDDLE, 0, 0, 0, 0) : munmap(p + HEAD, MIDDLE)) ==
+          0);
   REQUIRE(is_unmapped(p + HEAD) && is_unmapped(p + TAIL_AT - PAGE));
   REQUIRE(mmap(p + HEAD, MIDDLE, RW, ANON | MAP_FIXED_NOREPLACE, -1, 0) == p + HEAD);
   check_fresh_middle(p);
@@ -154,7 +155,7 @@ CASE(mremap_shrink_regrow) {
 static void move_over_other_mapping(bool raw) {
   int flags = MREMAP_MAYMOVE | MREMAP_FIXED;
   char *source = filled_map(MIDDLE, KEY(2)), *p = filled_map(BIG, KEY(1));
-  char* moved = raw ? (char*)syscall(SYS_mremap, source, MIDDLE, MIDDLE, flags, p + HEAD)
+  char* moved = raw ? (char*)inline_call(SYS_mremap, (long)source, MIDDLE, MIDDLE, flags, (long)(p + HEAD), 0)
                     : mremap(source, MIDDLE, MIDDLE, flags, p + HEAD);
   REQUIRE(moved == p + HEAD && is_unmapped(source));
   CHECK(moved, MIDDLE, KEY(2));
@@ -175,7 +176,7 @@ CASE(mremap_dontunmap) {
 }
 
 static void discard_middle(char* p, bool raw) {
-  REQUIRE((raw ? syscall(SYS_madvise, p + HEAD, MIDDLE, MADV_DONTNEED)
+  REQUIRE((raw ? inline_call(SYS_madvise, (long)(p + HEAD), MIDDLE, MADV_DONTNEED, 0, 0, 0)
                : madvise(p + HEAD, MIDDLE, MADV_DONTNEED)) == 0);
   check_fresh_middle(p);
 }

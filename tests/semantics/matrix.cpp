@@ -20,6 +20,7 @@ constexpr const char* kUsage =
     R"(usage: matrix [OPTIONS] [PATTERN...]      for example: matrix --over tcp 'fork/*' mlock
   --over shm|tcp|rdma|native    where pages go (shm); native checks the cases themselves
   --eviction auto|move|protect  the route by which they leave (auto)
+  --agent ABSOLUTE_PATH         another build of farheap-agent, such as a sanitized one
   --encrypt                     with FARHEAP_ENCRYPT
   --small                       a sixteenth of the sizes, with 4M local in place of 32M
   --ordinary-user               as nobody, with only /dev/userfaultfd; in the guest only
@@ -28,6 +29,7 @@ constexpr const char* kUsage =
 struct Options {
   std::string over = "shm";
   std::string eviction = "auto";
+  std::string agent;
   bool encrypt = false;
   bool small = false;
   bool ordinary_user = false;
@@ -62,6 +64,8 @@ class Matrix {
   explicit Matrix(const Options& options)
       : options_(options),
         program_(options.small ? "tests/semantics/semantics-small" : "tests/semantics/semantics") {
+    // The build may lie where only its owner can go.
+    if (options.ordinary_user || !options.agent.empty()) use_copy(options.agent);
     if (options.ordinary_user) prepare_ordinary_user();
   }
 
@@ -78,7 +82,8 @@ class Matrix {
     if (options_.over == "native") return check_natively(name);
     if (options_.eviction == "move" && !kernel_can_move_pages()) return {true, "UFFDIO_MOVE needs Linux 6.8"};
 
-    const PagedOutcome outcome = run_under_farheap(name);
+    const TemporaryDirectory directory;
+    const PagedOutcome outcome = run_under_farheap(name, directory);
     if (outcome.status == kSkipped) {
       const Finding native = check_natively(name);
       return native.detail.empty() ? Finding{false, "skipped only under farheap: " + outcome.err} : native;
@@ -87,25 +92,34 @@ class Matrix {
       return {true, last_line(outcome.err)};
     if (outcome.status != kPassed || !outcome.out.empty()) return {false, outcome.describe()};
     const bool by_move = options_.eviction != "protect" && kernel_can_move_pages();
-    if (outcome.total("pages_evicted") == 0 && (by_move || !matches(name, pinning_from_the_start_))) {
+    if (!by_move && matches(name, pinning_from_the_start_)) return {};
+    if (outcome.total("pages_evicted") == 0) {
       return {false, "none of " + std::to_string(outcome.reports.size()) + " reports shows an eviction; " +
                          outcome.describe()};
     }
+    const std::string witnessed = read_file(directory / "witness");
+    if (witnessed[kUsedBallast] != 0 && witnessed[kOwnPageWasAbsent] == 0)
+      return {false, "only its ballast was seen to be evicted"};
     return {};
   }
 
  private:
-  // The build may lie where only its owner can go, so the user gets a copy.
+  // The library starts the agent that lies beside it.
+  void use_copy(const std::string& agent) {
+    const Outcome copy =
+        run({"sh", "-ec",
+             R"(cp --parents tools/farheap preload/libfarheap.so tests/semantics/lib*.so "$1" "$0"
+                                 cp "$2" "$0/preload/farheap-agent"; chmod -R a+rX "$0")",
+             copy_.path(), program_, agent.empty() ? "preload/farheap-agent" : agent},
+            {.directory = root_});
+    if (copy.status != 0) throw std::runtime_error(copy.describe());
+    root_ = copy_ / "";
+  }
+
   void prepare_ordinary_user() {
     if (rdma_address().empty())
       throw std::runtime_error("--ordinary-user changes a device's mode: use tests/lab/in-guest");
     checked(chmod("/dev/userfaultfd", 0666), "/dev/userfaultfd");
-    const Outcome copy = run({"cp", "--parents", "tools/farheap", "preload/libfarheap.so", program_,
-                              "tests/semantics/libatfork.so", copy_.path()},
-                             {.directory = root_});
-    if (copy.status != 0 || run({"chmod", "-R", "a+rX", copy_.path()}).status != 0)
-      throw std::runtime_error(copy.describe());
-    root_ = copy_ / "";
     as_user_ = {"prlimit",        "--memlock=8388608", "setpriv",
                 "--reuid=nobody", "--regid=nogroup",   "--clear-groups"};
   }
@@ -120,21 +134,25 @@ class Matrix {
     return outcome.status == kPassed ? Finding{} : Finding{false, outcome.describe()};
   }
 
-  PagedOutcome run_under_farheap(const std::string& name) const {
-    const NodeProcess node{{.listen = options_.over, .capacity = options_.small ? "512M" : "2G"}};
-    const TemporaryDirectory directory;
+  PagedOutcome run_under_farheap(const std::string& name, const TemporaryDirectory& directory) const {
+    const NodeProcess node{{.listen = options_.over,
+                            .capacity = options_.small ? "512M" : "2G",
+                            .arguments = options_.ordinary_user ? Arguments{"--insecure"} : Arguments{}}};
+    write_file(directory / "witness", std::string(kWitnessBytes, '\0'));
+    checked(chmod((directory / "witness").c_str(), 0666), directory.path());
     checked(chmod(directory.path().c_str(), 0777), directory.path());
     const ProcessOptions options{.environment = {{"FARHEAP_LOCAL", options_.small ? "4M" : "32M"},
                                                  {"FARHEAP_REMOTE", node.url()},
                                                  {"FARHEAP_EVICTION", options_.eviction},
                                                  {"FARHEAP_ENCRYPT", options_.encrypt ? "1" : "0"},
-                                                 {"FARHEAP_REPORT", directory / "report"}},
+                                                 {"FARHEAP_REPORT", directory / "report"},
+                                                 {"SEMANTICS_WITNESS", directory / "witness"}},
                                  .timeout = 2 * kPatience};
     const Arguments prefix = concat(as_user_, {root_ + "tools/farheap", "run", "--"});
     return {run(concat(prefix, command_for(name)), options), read_reports(directory / "report")};
   }
 
-  const Arguments documented_limits_{"proc_self_mem", "futex_wake_op", "futex_pi", "unshare_user"};
+  const Arguments documented_limits_{"proc_self_mem", "futex_wake_op", "futex_pi"};
   // Without MOVE it is unsafe to evict anything from these.
   const Arguments pinning_from_the_start_{"direct_*", "linux_aio", "io_uring*"};
 
@@ -146,8 +164,9 @@ class Matrix {
 };
 
 std::optional<Options> parse_options(int argc, char** argv) {
-  static constexpr std::array<option, 6> kFlags{{{"over", required_argument, nullptr, 'o'},
+  static constexpr std::array<option, 7> kFlags{{{"over", required_argument, nullptr, 'o'},
                                                  {"eviction", required_argument, nullptr, 'e'},
+                                                 {"agent", required_argument, nullptr, 'a'},
                                                  {"encrypt", no_argument, nullptr, 'c'},
                                                  {"small", no_argument, nullptr, 's'},
                                                  {"ordinary-user", no_argument, nullptr, 'u'}}};
@@ -156,6 +175,7 @@ std::optional<Options> parse_options(int argc, char** argv) {
     switch (flag) {
       case 'o': options.over = optarg; break;
       case 'e': options.eviction = optarg; break;
+      case 'a': options.agent = optarg; break;
       case 'c': options.encrypt = true; break;
       case 's': options.small = true; break;
       case 'u': options.ordinary_user = true; break;

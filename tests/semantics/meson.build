@@ -1,6 +1,6 @@
 case_sources = files(
   'address_space.c', 'alloc.c', 'fork.c', 'harness.c', 'io.c', 'lifetime.c', 'main.c', 'mapping.c', 'process.c',
-  'protection.c', 'races.c', 'scenarios.c', 'signals.c', 'threads.c',
+  'protection.c', 'races.c', 'round_libc.c', 'sandbox.c', 'scenarios.c', 'signals.c', 'tasks.c', 'threads.c',
 )
 case_settings = {'include_directories': root_include, 'override_options': ['c_std=gnu2x']}
 
@@ -19,13 +19,14 @@ semantics_small = executable(
 )
 atfork_library = shared_library('atfork', 'atfork_library.c', dependencies: threads_dep)
 growing_library = shared_library('growing', 'growing_library.c')
+static_data_library = shared_library('static', 'static_library.c')
 
 matrix = executable('matrix', 'matrix.cpp', cpp_args: '-O0', dependencies: support_dep)
 
 sample = [
   'alloc_errors', 'calloc_after_free', 'close_range', 'dontneed', 'fork_both_overwrite', 'fork_cold_libc_state',
   'fork_raw_syscall', 'handler_during_mmap', 'late_io_uring', 'lost_writes_hot', 'main_thread_exits', 'mremap_move',
-  'setuid_nobody', 'write_barrier',
+  'mremap_raw_syscall', 'privilege_separation', 'setuid_nobody', 'write_barrier',
 ]
 runs = {
   'sample-move': ['process', ['--over=tcp', '--eviction=move', sample]],
@@ -43,11 +44,11 @@ endforeach
 foreach name, run : runs
   test(
     'semantics-' + name, matrix, args: run[1], suite: run[0], timeout: run[0].endswith('long') ? 1500 : 300,
-    depends: [product, semantics, semantics_small, atfork_library, growing_library],
+    depends: [product, semantics, semantics_small, atfork_library, growing_library, static_data_library],
   )
 endforeach
 
-# The pager needs libsodium in order to start.
+# Sealing is set up while the program holds the loader's lock.
 test(
   'semantics-encrypted', matrix, args: ['--over=shm', '--encrypt', 'growth_inside_dlopen'],
   suite: 'process', timeout: 300, depends: [product, semantics, growing_library],

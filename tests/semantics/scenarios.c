@@ -60,8 +60,9 @@ ROLE(fill_read_only) {
     REQUIRE(mprotect(filled_map(4 * UNIT, KEY(i)), 4 * UNIT, i % 2 ? PROT_READ : PROT_NONE) == 0);
 }
 
-ROLE(fill_static_data) {
-  static char data[BIG];
+ROLE(fill_shared_memory) {
+  char* data = mmap(NULL, BIG, RW, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  REQUIRE(data != MAP_FAILED);
   fill(data, BIG, KEY(1));
   push_out();
   checkpoint();

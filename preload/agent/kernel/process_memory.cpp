@@ -96,7 +96,8 @@ bool ProcessMemory::is_helpers_drop(PageRange pages, PageRange copying) {
   }
   const auto follows_split = [&] {
     return !copying.empty() && pages.begin > last_dropped_from_ && pages.begin < undropped_.begin &&
-           std::ranges::count(view_->read_vmas(), pages.begin, [](const Vma& vma) { return vma.pages.begin; });
+           std::ranges::count(
+               view_->read_vmas(), pages.begin, [](const Vma& vma) { return vma.pages.begin; });
   };
   if (pages.end > undropped_.end || (pages.begin != undropped_.begin && !follows_split())) return false;
   last_dropped_from_ = pages.begin;

@@ -1,0 +1,74 @@
+// Jobs under a real memory cap, with default settings.
+#include <criterion/criterion.h>
+
+#include <csignal>
+
+#include "tests/support/product.h"
+
+namespace farheap::testing {
+namespace {
+
+constexpr int kNoCgroup = 77;
+constexpr unsigned kCapMiB = 64;
+
+// `script` is for sh, and finds the fillers and `farheap` as commands.
+PagedOutcome run_capped(const std::string& script, const Environment& settings, unsigned cap_mib = kCapMiB) {
+  const TemporaryDirectory directory;
+  ProcessOptions options{.environment = settings, .timeout = 4 * kPatience};
+  options.environment["FARHEAP_REPORT"] = directory / "report";
+  options.environment["PATH"] = build_path("tests/caps:") + build_path("tools:") + "/usr/bin:/bin";
+  const Outcome outcome =
+      run({source_path("tests/lab/under-cap"), std::to_string(cap_mib), "sh", "-ec", script}, options);
+  if (outcome.status == kNoCgroup) cr_skip_test("no memory cgroup can be made here");
+  return {outcome, read_reports(directory / "report")};
+}
+
+void assert_finishes(const PagedOutcome& outcome) {
+  cr_assert(outcome.status == 0 && outcome.total("pages_evicted") >= 16 * kMiB / kPageBytes,
+            "%lu evicted; %s", outcome.total("pages_evicted"), outcome.describe().c_str());
+}
+
+void assert_finishes_over(const char* transport, const std::string& script, unsigned cap_mib = kCapMiB) {
+  const NodeProcess node{{.listen = transport, .capacity = "512M"}};
+  assert_finishes(run_capped(script, {{"FARHEAP_REMOTE", node.url()}}, cap_mib));
+}
+
+}  // namespace
+
+TestSuite(cap, .timeout = 300);
+
+Test(cap, kills_without_farheap) { cr_assert_eq(run_capped("filler heap 128", {}).status, 128 + SIGKILL); }
+
+Test(cap, heap_over_tcp) { assert_finishes_over("tcp", "farheap run filler heap 128"); }
+Test(cap, heap_over_shm) { assert_finishes_over("shm", "farheap run filler heap 128"); }
+Test(cap, both_sides_of_a_fork) { assert_finishes_over("shm", "farheap run filler fork 96"); }
+
+TestSuite(kinds, .timeout = 300);
+
+Test(kinds, static_array) { assert_finishes_over("shm", "farheap run static-filler static 128"); }
+Test(kinds, stack_of_a_thread) { assert_finishes_over("shm", "farheap run filler stack 128"); }
+Test(kinds, small_mappings) { assert_finishes_over("shm", "farheap run filler pieces 128"); }
+Test(kinds, shared_memory_gets_room) { assert_finishes_over("shm", "farheap run filler beside-shared 128"); }
+Test(kinds, hundred_small_processes) { assert_finishes_over("shm", "farheap run filler processes 512", 256); }
+Test(kinds, limit_above_the_cap) { assert_finishes_over("tcp", "farheap run --local 1G filler heap 128"); }
+Test(kinds, no_node) { assert_finishes(run_capped("farheap run filler heap 128", {})); }
+
+Test(kinds, ranks_that_are_started_apart) {
+  assert_finishes_over("tcp", R"(for rank in 1 2 3; do farheap run filler heap 64 & ranks="$ranks $!"; done
+                                 for rank in $ranks; do wait $rank; done)",
+                       96);
+}
+
+Test(kinds, job_that_fits_twice_gets_no_agent) {
+  const PagedOutcome outcome = run_capped("farheap run filler heap 100", {}, 256);
+  cr_assert(outcome.status == 0 && outcome.err.empty() && outcome.reports.empty(), "%s",
+            outcome.describe().c_str());
+}
+
+Test(kinds, summary_names_the_oom_killer) {
+  const PagedOutcome outcome = run_capped("farheap run --summary filler shared 128", {});
+  cr_assert(outcome.status == 128 + SIGKILL && contains(outcome.err, "OOM killer"), "%s",
+            outcome.describe().c_str());
+}
+
+}  // namespace farheap::testing

@@ -1,0 +1,100 @@
+// The agent and the helper can be killed, and a job can be cut off from its node at a bad moment.
+#include <criterion/criterion.h>
+
+#include <csignal>
+#include <thread>
+
+#include "core/base/random.h"
+#include "tests/failures/paged_holder.h"
+#include "tests/failures/silence.h"
+
+namespace farheap::testing {
+namespace {
+
+// Among the processes with that name, the one that has the holder's statistics open.
+pid_t task_serving(PagedHolder& holder, const std::string& name) {
+  const char* const script = R"sh(
+    helper=$(pgrep -P "$0" -x farheap-helper)
+    for pid in $(pgrep -x "$1"); do
+      [ "$pid" = "$helper" ] || ls -l "/proc/$pid/fd" | grep -qE " /proc/($0|$helper)\$" && echo "$pid"
+    done)sh";
+  return std::stoi(run({"sh", "-c", script, std::to_string(holder.process().pid()), name}).out);
+}
+
+void kill_at_random_moments(const std::string& name, const char* route) {
+  const NodeProcess node{{.listen = "shm"}};
+  Random random{1};
+  for (const char* work : {"fill", "check", "churn", "rounds", "fill", "scatter", "fork", "churn"}) {
+    PagedHolder holder({{"FARHEAP_REMOTE", node.url()}, {"FARHEAP_EVICTION", route}});
+    holder.order("fill");
+    cr_assert_gt(holder.stat().count("far_bytes"), 0);
+    const pid_t victim = task_serving(holder, name);
+    holder.begin(work);
+    std::this_thread::sleep_for(std::chrono::microseconds{random.below(30'000)});
+    cr_assert_eq(kill(victim, SIGKILL), 0);
+    holder.begin("check\ncheck");
+    const Outcome outcome = holder.process().wait();
+    cr_assert(!outcome.timed_out && outcome.signal != 0 && !contains(outcome.out, "wrong"), "%s: %s", work,
+              outcome.describe().c_str());
+  }
+}
+
+}  // namespace
+
+TestSuite(agent, .timeout = 240);
+
+Test(agent, killing_it_ends_the_program) { kill_at_random_moments("farheap-agent", "auto"); }
+Test(agent, killing_it_ends_the_program_on_the_copying_route) {
+  kill_at_random_moments("farheap-agent", "protect");
+}
+Test(agent, killing_the_helper_ends_the_program) { kill_at_random_moments("farheap-helper", "auto"); }
+Test(agent, killing_the_helper_ends_the_program_on_the_copying_route) {
+  kill_at_random_moments("farheap-helper", "protect");
+}
+
+Test(agent, ends_with_its_job) {
+  const NodeProcess node;
+  PagedHolder holder({{"FARHEAP_REMOTE", node.url()}});
+  holder.order("fill");
+  const std::string program = "/proc/" + std::to_string(task_serving(holder, "farheap-agent")) + "/exe";
+  cr_assert(exists(program));
+  assert_silent(holder.finish().err);
+  cr_assert(eventually([&] { return !exists(program); }));
+}
+
+Test(agent, forks_while_its_only_node_is_silent) {
+  NodeProcess node;
+  PagedHolder holder({{"FARHEAP_REMOTE", node.url()}, {"FARHEAP_TIMEOUT", "10m"}});
+  holder.order("fill");
+  node.process().signal(SIGSTOP);
+  holder.order("bare-fork");
+  node.process().signal(SIGCONT);
+  holder.order("check");
+  holder.finish();
+}
+
+// The write holds the pipe's lock while it waits for a page.
+Test(agent, says_why_through_the_pipe_that_the_program_is_writing_to) {
+  NodeProcess node;
+  PagedHolder holder({{"FARHEAP_REMOTE", node.url()}, {"FARHEAP_TIMEOUT", "1s"}},
+                     {.prefix = {"bash", "-c", R"(set -o pipefail; "$@" 2>&1 | cat)", "bash"}});
+  holder.order("fill");
+  node.process().signal(SIGKILL);
+  node.process().wait();
+  holder.begin("print");
+  const Outcome outcome = holder.process().wait();
+  cr_assert(outcome.status == 128 + SIGBUS && contains(outcome.out, node.url()), "status %d", outcome.status);
+}
+
+Test(agent, waits_for_the_room_of_a_job_that_was_killed) {
+  const NodeProcess node{{.capacity = "96M"}};
+  PagedHolder first({{"FARHEAP_REMOTE", node.url()}, {"FARHEAP_TIMEOUT", "2s"}}, {.heap_mib = 64});
+  first.order("fill");
+  cr_assert_eq(kill(task_serving(first, "farheap-agent"), SIGKILL), 0);
+  PagedHolder second({{"FARHEAP_REMOTE", node.url()}}, {.heap_mib = 64});
+  second.order("fill");
+  second.order("check");
+  cr_assert(kept_to_its_limit(second.finish()));
+}
+
+}  // namespace farheap::testing

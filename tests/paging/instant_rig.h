@@ -1,0 +1,94 @@
+// One real pager, on a memory and a store that answer at once and keep no contents.
+#pragma once
+
+#include <numeric>
+
+#include "core/paging/pager.h"
+
+namespace farheap {
+
+inline constexpr Page kLimitPages = 2048;
+
+// One slab, whose slots are never shared.
+struct InstantStore final : PageStore {
+  InstantStore() : free(kMaxSlabPages) {
+    std::iota(free.begin(), free.end(), kMaxSlabPages);
+    submitted.reserve(kMaxTransfers);
+  }
+
+  std::size_t allocate(std::span<Slot> slots) override {
+    for (Slot& slot : slots) {
+      slot = Slot{free.back()};
+      free.pop_back();
+    }
+    return slots.size();
+  }
+  Room room() const override { return Room::kComing; }
+  bool is_scarce() const override { return scarce; }
+  void retain(Slot /*slot*/) override { CHECK(false); }
+  void release(Slot slot) override { free.push_back(static_cast<std::uint32_t>(slot)); }
+  bool is_on_disk(Slot /*slot*/) const override { return on_disk; }
+  void submit(Transfer& transfer) override { submitted.push_back(&transfer); }
+  void promote(Transfer& /*transfer*/) override {}
+  Instant next_deadline() const override { return kNever; }
+  std::size_t poll(Instant /*now*/, std::span<Transfer*> finished) override {
+    std::size_t count = 0;
+    for (; count < finished.size() && !submitted.empty(); submitted.pop_back())
+      finished[count++] = submitted.back();
+    return count;
+  }
+
+  std::vector<std::uint32_t> free;
+  std::vector<Transfer*> submitted;
+  bool scarce = false;
+  bool on_disk = false;
+};
+
+struct InstantRig final : Memory, Clock {
+  InstantRig() { pager.adopt({kAllPages}); }
+
+  Installed install(PageRange pages, const std::byte* /*frames*/) override { return {pages.size()}; }
+  void wake(Page /*page*/) override {}
+  bool can_take() override { return true; }
+  bool is_ready() override { return true; }
+  void take(const TakeOrder& /*order*/) override {}
+  void vacate(std::span<std::byte> /*frames*/) override {}
+  void lose(const std::string& /*message*/) override { CHECK(false); }
+  Instant now() override { return {}; }
+
+  bool turn() {
+    if (pager.is_taking()) pager.on_taken(report);
+    bool busy = pager.request(now());
+    busy |= transfers.deliver(now());
+    busy |= pager.complete();
+    return busy || pager.is_taking();
+  }
+  void run() {
+    while (turn()) continue;
+  }
+  void touch(Page page) {
+    if (pager.table().state_of(page) == PageState::kResident) return;
+    pager.on_fault(page);
+    run();
+  }
+  void scan(Page pages) {
+    for (Page page = 0; page < pages; ++page) touch(page);
+  }
+
+  static TakeReport report_of(Taken outcome) {
+    TakeReport all;
+    all.outcomes.fill(outcome);
+    return all;
+  }
+
+  TakeReport report = report_of(Taken::kChanged);
+  std::vector<std::byte> frames = std::vector<std::byte>(TransferPool::kFrames * kPageBytes);  // Never read.
+  InstantStore store;
+  TransferPool transfers{store, frames};
+  JobRoom room;
+  FingerprintKey key{};
+  PagingCounters counters;
+  Pager pager{{*this, transfers, room, *this, key, counters, frames}, kLimitPages* kPageBytes};
+};
+
+}  // namespace farheap

@@ -1,0 +1,96 @@
+// Memory that is mapped, changed or forked where no wrapper sees it. mapping.c has the plain inline calls.
+#include <dlfcn.h>
+#include <linux/io_uring.h>
+
+#include "tests/semantics/harness.h"
+
+CASE(inline_mmap) {
+  char* p = (char*)inline_call(SYS_mmap, 0, BIG, RW, ANON, -1, 0);
+  fill(p, BIG, KEY(1));
+  push_out();
+  CHECK(p, BIG, KEY(1));
+}
+
+CASE(inline_map_fixed) {
+  char* p = filled_map(BIG, KEY(1));
+  REQUIRE(inline_call(SYS_mmap, (long)p, BIG / 2, RW, ANON | MAP_FIXED, -1, 0) == (long)p);
+  CHECK_ZERO(p, BIG / 2);
+  CHECK(p + BIG / 2, BIG / 2, KEY(1) + BIG / 2);
+  fill(p, BIG, KEY(2));
+  pid_t child = must_fork();
+  CHECK(p, BIG, KEY(2));
+  if (child == 0) _exit(0);
+  CHECK_EXIT(child);
+}
+
+// The child may die, but not of a wrong byte.
+CASE(fork_raw_syscall) {
+  char* p = filled_map(BIG, KEY(1));
+  long child = inline_call(SYS_fork, 0, 0, 0, 0, 0, 0);
+  CHECK(p, BIG, KEY(1));
+  if (child == 0) _exit(0);
+  int status;
+  REQUIRE(waitpid(child, &status, 0) == child && (status == 0 || WIFSIGNALED(status)));
+}
+
+static void check_first_half_discarded(const char* p) {
+  CHECK_ZERO(p, BIG / 2);
+  CHECK(p + BIG / 2, BIG / 2, KEY(1) + BIG / 2);
+}
+
+CASE(madvise_of_libc_itself) {
+  char* p = filled_map(BIG, KEY(1));
+  int (*advise)(void*, size_t, int);
+  REQUIRE((*(void**)& advise = dlsym(dlopen("libc.so.6", RTLD_NOW), "madvise")));
+  REQUIRE(advise(p, BIG / 2, MADV_DONTNEED) == 0);
+  check_first_half_discarded(p);
+}
+
+CASE(madvise_by_io_uring) {
+  char* p = filled_map(BIG, KEY(1));
+  struct io_uring_params params = {0};
+  int ring = syscall(SYS_io_uring_setup, 1, &params);
+  if (ring < 0) skip("io_uring is unavailable");
+  char* queue = mmap(NULL, PAGE, RW, MAP_SHARED, ring, IORING_OFF_SQ_RING);
+  struct io_uring_sqe* entry = mmap(NULL, PAGE, RW, MAP_SHARED, ring, IORING_OFF_SQES);
+  REQUIRE(queue != MAP_FAILED && entry != MAP_FAILED);
+  *entry = (struct io_uring_sqe){
+      .opcode = IORING_OP_MADVISE, .addr = (size_t)p, .len = BIG / 2, .fadvise_advice = MADV_DONTNEED};
+  *(unsigned*)(queue + params.sq_off.tail) = 1;
+  REQUIRE(syscall(SYS_io_uring_enter, ring, 1, 1, IORING_ENTER_GETEVENTS, NULL, 0L) == 1);
+  check_first_half_discarded(p);
+}
+
+CASE(static_array_of_a_plugin) {
+  char path[4096];
+  snprintf(path, sizeof path, "%s", self_path());
+  snprintf(strrchr(path, '/'), sizeof "/libstatic.so", "/libstatic.so");
+  void* plugin = dlopen(path, RTLD_NOW);
+  char* array = plugin ? dlsym(plugin, "static_array") : NULL;
+  REQUIRE(array);
+  fill(array, BIG, KEY(1));
+  push_out();
+  CHECK(array, BIG, KEY(1));
+}
+
+CASE(program_break) {
+  char* p = sbrk(0);
+  for (size_t at = 0; at < BIG; at += 16 * PAGE) {
+    REQUIRE(sbrk(16 * PAGE) == p + at);
+    fill(p + at, 16 * PAGE, KEY(1) + at);
+  }
+  CHECK(p, BIG, KEY(1));
+}
+
+CASE(wipeonfork_then_grown) {
+  char* p = filled_map(PAGE, KEY(1));
+  REQUIRE(madvise(p, PAGE, MADV_WIPEONFORK) == 0 && (p = mremap(p, PAGE, BIG, MREMAP_MAYMOVE)) != MAP_FAILED);
+  fill(p, BIG, KEY(1));
+  pid_t child = must_fork();
+  if (child == 0) {
+    CHECK_ZERO(p, BIG);
+    _exit(0);
+  }
+  CHECK_EXIT(child);
+  CHECK(p, BIG, KEY(1));
+}
