@@ -63,13 +63,16 @@ bool claim(const MemoryCap& cap, std::uint64_t bytes) {
 }  // namespace
 
 std::uint64_t mapped_bytes() {
-  constexpr int kFieldsBeforeData = 5;
+  enum : std::uint8_t { kResident = 1, kShared = 2, kData = 5 };
   std::array<char, 160> buffer;
   std::string_view text = read_start_of("/proc/thread-self/statm", buffer);
-  for (int field = 0; field < kFieldsBeforeData; ++field) text.remove_prefix(text.find(' ') + 1);
-  std::uint64_t pages = 0;
-  std::from_chars(text.data(), text.data() + text.size(), pages);
-  return pages * kPageBytes;
+  std::array<std::uint64_t, kData + 1> pages{};
+  for (std::uint64_t& field : pages) {
+    std::from_chars(text.data(), text.data() + text.size(), field);
+    text.remove_prefix(text.find(' ') + 1);
+  }
+  // What was filled and then made read-only no longer counts as data.
+  return std::max(pages[kData], excess(pages[kResident], pages[kShared])) * kPageBytes;
 }
 
 std::uint64_t leeway(const Configuration& configuration, std::uint64_t mapped_bytes) {

@@ -144,23 +144,36 @@ class Taker {
     return interrupt();
   }
 
-  // A page that fork has shared cannot move until it is written to. Adding zero to a futex does that, and
-  // fails rather than waits if the page is absent.
+  // Adds zero to a futex, which fails rather than waits if the page is absent.
+  bool write_to(Page page) {
+    return raw::call(SYS_futex, &unshared_, FUTEX_WAKE_OP_PRIVATE, 0, 0, page << kPageShift,
+                     FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 0x7a5)) >= 0;
+  }
+
+  // A page that fork has shared cannot move until it is written to.
   void unshare(PageRange pages) {
     unshared_ = pages;
     uffd::write_protect(faults_, pages, false);
-    for (Page page = pages.begin; page < pages.end; ++page) {
-      raw::call(SYS_futex, &unshared_, FUTEX_WAKE_OP_PRIVATE, 0, 0, page << kPageShift,
-                FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 0x7a5));
-    }
+    for (Page page = pages.begin; page < pages.end; ++page) write_to(page);
+  }
+
+  // Shortens `pages` to those before the first writable one.
+  long keep_unwritable(PageRange& pages) {
+    const TakingGate gate{block_};
+    const long result = gate.is_open() ? uffd::write_protect(faults_, pages, false) : -EAGAIN;
+    Page end = pages.begin;
+    while (result == 0 && end < pages.end && !write_to(end)) ++end;
+    pages.end = end;
+    return pages.empty() && result == 0 ? -EBUSY : result;
   }
 
   Step copy_some(PageRange pages, std::size_t position) {
     const bool is_locked = raw::call(SYS_msync, pages.address(), pages.bytes(), MS_INVALIDATE) == -EBUSY;
-    if (!order_.may_copy || is_locked) return {pages.size()};
+    if (order_.may_copy == Order::MayCopy::kNone || is_locked) return {pages.size()};
     const AdvisingGate advising{block_};
     if (!advising.is_open() || !guard_against_agents_end()) return interrupt();
-    const long result = protect(pages);
+    long result = order_.may_copy == Order::MayCopy::kAny ? 0 : keep_unwritable(pages);
+    if (result == 0) result = protect(pages);
     if (result == -EAGAIN) return interrupt();
     if (result != 0) return {};
     // From here no new pin for writing can be made, so a look at the old ones is conclusive.

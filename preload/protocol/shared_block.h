@@ -51,7 +51,7 @@ struct Order {
 
   Kind kind = Kind::kTake;
   // Without UFFDIO_MOVE a page may be copied and dropped, unless another pin has been announced since.
-  bool may_copy = false;
+  enum class MayCopy : std::uint8_t { kNone, kUnwritable, kAny } may_copy = MayCopy::kNone;
   std::uint64_t pins_seen = 0;
   TakeOrder take;
 };

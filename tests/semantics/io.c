@@ -230,6 +230,8 @@ static void use_registered_buffer(bool with_fork, bool ring_first) {
   int fd = temp_file(0);
   if (ring_first) ring_open();
   make_buffers();
+  witness(from, HALF);
+  witness(to, HALF);
   if (!ring_first) ring_open();
   if (syscall(SYS_io_uring_register, ring.fd, IORING_REGISTER_BUFFERS, &(struct iovec){to, n}, 1)) {
     REQUIRE(errno == ENOMEM);

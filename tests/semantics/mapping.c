@@ -102,7 +102,7 @@ CASE(map_shared_anonymous) {
   char* p = mmap(NULL, BIG, RW, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   REQUIRE(p != MAP_FAILED);
   fill(p, BIG, KEY(1));
-  push_out();
+  char* beside = filled_map(BIG, KEY(3));
   pid_t child = must_fork();
   if (child == 0) {
     CHECK(p, BIG, KEY(1));
@@ -110,6 +110,7 @@ CASE(map_shared_anonymous) {
     _exit(0);
   }
   CHECK_EXIT(child);
+  CHECK(beside, BIG, KEY(3));
   CHECK(p, BIG, KEY(2));
 }
 

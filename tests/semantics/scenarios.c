@@ -56,6 +56,7 @@ ROLE(fill_then_free) {
 }
 
 ROLE(fill_read_only) {
+  syscall(SYS_io_uring_setup, 1, (char[120]){0});  // Where there is one, it must not hold them back.
   for (int i = 0; i < 32; i++)
     REQUIRE(mprotect(filled_map(4 * UNIT, KEY(i)), 4 * UNIT, i % 2 ? PROT_READ : PROT_NONE) == 0);
 }

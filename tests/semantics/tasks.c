@@ -26,13 +26,14 @@ static int wait_for_byte(void* fd) { return inline_call(SYS_read, *(int*)fd, (lo
 CASE(thread_id_is_cleared_in_cold_memory) {
   static char stack[65536];
   int gate[2];
-  char* p = filled_map(UNIT, KEY(1));
+  char* p = filled_map(BIG, KEY(1));
   REQUIRE(pipe(gate) == 0);
   pid_t child = clone(wait_for_byte, stack + sizeof stack, CLONE_VM | CLONE_CHILD_CLEARTID | SIGCHLD, gate,
                       NULL, NULL, p);
   REQUIRE(child > 0);
+  REQUIRE(madvise(p, UNIT, MADV_PAGEOUT) == 0);
   push_out();
-  witness(p, UNIT);
+  witness(p, BIG);
   post(gate[1]);
   CHECK_EXIT(child);
   CHECK_ZERO(p, sizeof(pid_t));

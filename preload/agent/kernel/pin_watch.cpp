@@ -37,7 +37,7 @@ const char* hazard_of(int task, const std::string& number) {
   const std::string link = "fd/" + number;
   const long length = raw::call(SYS_readlinkat, task, link.c_str(), buffer.data(), buffer.size());
   const std::string_view target{buffer.data(), static_cast<std::size_t>(std::max(length, 0L))};
-  if (target == "anon_inode:[io_uring]") return "an io_uring";
+  if (target == "anon_inode:[io_uring]") return PinWatch::kRing;
   for (const std::string_view device : kPinningDevices) {
     if (target.starts_with(device)) return "a device that pins memory";
   }
@@ -65,6 +65,7 @@ const char* PinWatch::look(int process_directory) const {
   const Descriptor directory{openat(task.get(), "fd", O_DIRECTORY | O_CLOEXEC)};
   // If we may not look, what was announced once may still be there.
   if (!directory.valid()) return announced_ > 0 ? "an O_DIRECT descriptor or an io_uring" : nullptr;
+  const char* ring = nullptr;
   alignas(dirent64) std::array<char, 4096> entries;
   for (long bytes = 0;
        (bytes = raw::call(SYS_getdents64, directory.get(), entries.data(), entries.size())) > 0;) {
@@ -72,10 +73,12 @@ const char* PinWatch::look(int process_directory) const {
       const auto* entry = reinterpret_cast<const dirent64*>(&entries[at]);
       at += entry->d_reclen;
       if (entry->d_name[0] == '.') continue;
-      if (const char* found = hazard_of(task.get(), entry->d_name)) return found;
+      const char* const found = hazard_of(task.get(), entry->d_name);
+      if (found == kRing) ring = found;
+      if (found != nullptr && found != kRing) return found;
     }
   }
-  return nullptr;
+  return ring;
 }
 
 }  // namespace farheap

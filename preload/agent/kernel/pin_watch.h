@@ -10,6 +10,9 @@ namespace farheap {
 
 class PinWatch {
  public:
+  // The hazard that is named last. A ring alone pins nothing, but may at any moment pin what is writable.
+  static inline const char* const kRing = "an io_uring";
+
   // What may be pinning pages, in a few words, or null. `announced` counts the descriptors for that which the
   // process has made through libc. It looks again when that changes, and otherwise as often as costs little.
   const char* hazard(int process_directory, std::uint64_t announced);

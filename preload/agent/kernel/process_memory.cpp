@@ -183,7 +183,12 @@ void ProcessMemory::take(const TakeOrder& order) {
   Order& shared = block().order;
   shared.take = order;
   // Most processes have no page that must be copied, and are spared the look for pins.
-  shared.may_copy = (!moves_ || has_refused_) && hazard() == nullptr;
+  shared.may_copy = Order::MayCopy::kNone;
+  if (!moves_ || has_refused_) {
+    const char* const found = hazard();
+    if (found == nullptr) shared.may_copy = Order::MayCopy::kAny;
+    if (found == PinWatch::kRing) shared.may_copy = Order::MayCopy::kUnwritable;
+  }
   shared.pins_seen = pins_.announced();
   post(Order::Kind::kTake, order.page_count);
 }

@@ -15,7 +15,7 @@ constexpr std::uint64_t kLargestGuardPages = kMiB / kPageBytes;
 // glibc's control block of a thread, which the kernel and a fork child use.
 constexpr std::uint64_t kStackTopPages = 2;
 constexpr std::size_t kMaxPendingRanges = 65536;
-constexpr std::uint64_t kMaxLockedPages = 1 << 24;
+constexpr std::uint64_t kMaxSearchedPages = 1 << 24;
 // What is looked at in one go for far pages that a fork child has touched too early.
 constexpr Page kCheckedPages = 2048;
 
@@ -129,7 +129,7 @@ bool AddressSpace::adopt(ManagedRange fresh) {
     return false;
   pending_.remove(fresh.pages);
   pager_.adopt(fresh);
-  if ((fresh.traits & trait::kLocked) != 0 && fresh.pages.size() <= kMaxLockedPages)
+  if ((fresh.traits & trait::kLocked) != 0 && fresh.pages.size() <= kMaxSearchedPages)
     note_present(fresh.pages);
   return true;
 }
@@ -208,8 +208,10 @@ void AddressSpace::adopt_found(std::span<const Vma> vmas, std::size_t index, Pag
   pending_.remove(gap);
   if (!grown && follows_guard(vmas, index))
     pager_.change_traits(gap.clipped_to({gap.end - kStackTopPages, gap.end}), trait::kKernelUse, 0);
-  // Reservations can be vast, and are empty unless we are told otherwise.
-  note_present(gap, vma.resident_pages.value_or(vma.is_accessible ? UINT64_MAX : 0));
+  // Reservations can be vast, and are empty unless we are told otherwise. Others may map the zero page, which
+  // does not count as resident, and is written to without a fault for us.
+  const bool is_vast = vma.resident_pages && gap.size() > kMaxSearchedPages;
+  note_present(gap, vma.is_accessible && !is_vast ? UINT64_MAX : vma.resident_pages.value_or(0));
 }
 
 void AddressSpace::follow_growth_to(Page page) {
