@@ -72,7 +72,7 @@ std::uint64_t mapped_bytes() {
     text.remove_prefix(text.find(' ') + 1);
   }
   // What was filled and then made read-only no longer counts as data.
-  return std::max(pages[kData], excess(pages[kResident], pages[kShared])) * kPageBytes;
+  return std::max(pages[kData], pages[kResident] - pages[kShared]) * kPageBytes;
 }
 
 std::uint64_t leeway(const Configuration& configuration, std::uint64_t mapped_bytes) {

@@ -11,7 +11,8 @@
 
 namespace farheap::need {
 
-// The process's private writable memory, touched or not. Zero without /proc.
+// The process's private writable memory, touched or not, or its anonymous pages if those are more. Zero
+// without /proc.
 std::uint64_t mapped_bytes();
 
 // How much more it may map before it asks again. Zero if it needs the agent now.
