@@ -51,7 +51,7 @@ void Job::accept_callers(int listener) {
 void Job::hear_caller(std::uint64_t id) {
   const auto caller = callers_.find(id);
   if (caller == callers_.end()) return;
-  Introduction introduction;
+  FirstHello introduction;
   OfferedDescriptors passed;
   const long size = receive_packet(caller->second.get(), &introduction, sizeof introduction, passed);
   if (size == -EAGAIN) return;
@@ -66,7 +66,7 @@ void Job::hear_caller(std::uint64_t id) {
   send_packet(socket.get(), &reply, sizeof reply);
 }
 
-Status Job::admit(Introduction& introduction, std::size_t size, Watched& socket, Descriptor passed) {
+Status Job::admit(FirstHello& introduction, std::size_t size, Watched& socket, Descriptor passed) {
   const auto [purpose, ticket] = introduction.hello;
   const ucred peer = peer_credentials(socket.get());
   const auto known = std::ranges::find_if(members_, [&](const auto& entry) {

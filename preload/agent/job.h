@@ -57,7 +57,7 @@ class Job final : JobContext {
   Status connect(const std::string& client_name);
   void accept_callers(int listener);
   void hear_caller(std::uint64_t id);
-  Status admit(Introduction& introduction, std::size_t size, Watched& socket, Descriptor passed);
+  Status admit(FirstHello& introduction, std::size_t size, Watched& socket, Descriptor passed);
   Result<Process*> add_first_of_family(Profile& profile, const ProcessView& view);
   Result<Process*> add(std::shared_ptr<Family> family, const Process* parent);
 

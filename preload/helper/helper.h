@@ -19,7 +19,7 @@ struct AgentAddress {
 
 // All that a helper needs in order to join. Only `hello` and `address` matter to one with a ticket.
 struct Directions {
-  Introduction introduction;
+  FirstHello introduction;
   AgentAddress address;
   const char* agent_path = nullptr;
   const char* const* agent_environment = nullptr;

@@ -100,7 +100,7 @@ bool ask_for_offer(State& state) {
   OfferedDescriptors passed;
   if (!state.did("reach the agent", connected) ||
       !state.did("reach the agent", send_packet(state.socket, &directions.introduction,
-                                                is_new ? sizeof(Introduction) : sizeof(Hello))) ||
+                                                is_new ? sizeof(FirstHello) : sizeof(Hello))) ||
       !receive_reply(state, passed)) {
     return false;
   }

@@ -41,7 +41,7 @@ struct Profile {
   std::array<char, PATH_MAX> log_file{};
 };
 
-struct Introduction {
+struct FirstHello {
   Hello hello;
   Profile profile;
 };

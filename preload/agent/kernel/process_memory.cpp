@@ -67,20 +67,20 @@ void ProcessMemory::take_in(const uffd_msg& message, PageRange copying, bool is_
     const auto& fault = message.arg.pagefault;
     return new_faults.push_back({fault.address >> kPageShift, (fault.flags & UFFD_PAGEFAULT_FLAG_WP) != 0});
   }
-  Change change{.pages = pages_between(message.arg.remove.start, message.arg.remove.end),
-                .is_inline = is_inline};
+  MappingChange change{.pages = pages_between(message.arg.remove.start, message.arg.remove.end),
+                       .is_inline = is_inline};
   if (message.event == UFFD_EVENT_REMOVE) {
     if (outstanding_ && is_helpers_drop(change.pages, copying)) return;
   } else if (message.event == UFFD_EVENT_UNMAP) {
-    change.kind = Change::Kind::kUnmap;
+    change.kind = MappingChange::Kind::kUnmap;
   } else if (message.event == UFFD_EVENT_REMAP) {
     const auto& remap = message.arg.remap;
-    change = {Change::Kind::kMove, pages_between(remap.from, remap.from + remap.len), remap.to >> kPageShift,
-              change.is_inline};
+    change = {MappingChange::Kind::kMove, pages_between(remap.from, remap.from + remap.len),
+              remap.to >> kPageShift, change.is_inline};
   } else {
     return lose("its userfaultfd is not what its helper made");
   }
-  if (change.kind != Change::Kind::kDiscard && !change.pages.clipped_to(copying).empty())
+  if (change.kind != MappingChange::Kind::kDiscard && !change.pages.clipped_to(copying).empty())
     crossed_drop = change.pages.clipped_to(copying);
   changes.push_back(change);
 }

@@ -23,7 +23,7 @@ struct Fault {
 };
 
 // What the kernel reports of munmap, mremap, madvise and their like, however they were called.
-struct Change {
+struct MappingChange {
   enum class Kind : std::uint8_t { kDiscard, kUnmap, kMove };
 
   Kind kind = Kind::kDiscard;
@@ -56,7 +56,7 @@ class ProcessMemory final : public Memory {
   bool read();
   std::vector<Fault> new_faults;
   // Until they are applied and cleared, nothing is installed or taken.
-  std::vector<Change> changes;
+  std::vector<MappingChange> changes;
   // Where an inline call replaced a mapping just as the helper was to drop it.
   PageRange crossed_drop;
   // Why the process must end.

@@ -82,11 +82,11 @@ Status AddressSpace::resume_in_child(const std::vector<PageRange>* maybe_present
 void AddressSpace::apply_changes() {
   if (memory_.changes.empty() || memory_.outstanding()) return;
   bool may_have_new = false;
-  for (const Change& change : memory_.changes) {
-    may_have_new |= change.is_inline && change.kind != Change::Kind::kDiscard;
-    if (change.kind == Change::Kind::kMove) move(change);
-    if (change.kind == Change::Kind::kUnmap) pager_.unmap(change.pages);
-    if (change.kind != Change::Kind::kDiscard) continue;
+  for (const MappingChange& change : memory_.changes) {
+    may_have_new |= change.is_inline && change.kind != MappingChange::Kind::kDiscard;
+    if (change.kind == MappingChange::Kind::kMove) move(change);
+    if (change.kind == MappingChange::Kind::kUnmap) pager_.unmap(change.pages);
+    if (change.kind != MappingChange::Kind::kDiscard) continue;
     pager_.discard(change.pages);
     pager_.change_traits(change.pages, 0, trait::kKernelUse);
   }
@@ -105,7 +105,7 @@ void AddressSpace::apply_changes() {
   if (may_have_new) discover(Search::kNew);
 }
 
-void AddressSpace::move(const Change& change) {
+void AddressSpace::move(const MappingChange& change) {
   // Older kernels give the length from before the mapping shrank. Its true target has been unmapped already.
   PageRange target{change.to, std::min(change.to + change.pages.size(), kPageLimit)};
   if (const std::optional<ManagedRange> beyond = pager_.ranges().first_in(target))

@@ -52,7 +52,7 @@ class AddressSpace {
  private:
   // Ranges that touch are taken as one, since splitting a mapping would break the program's mremap.
   std::vector<PageRange> stretches(Page from, std::size_t most, Traits without) const;
-  void move(const Change& change);
+  void move(const MappingChange& change);
   bool is_worth_adopting(std::span<const Vma> vmas, std::size_t index) const;
   void adopt_found(std::span<const Vma> vmas, std::size_t index, PageRange gap);
   void note_present(PageRange range, std::uint64_t most = UINT64_MAX);
