@@ -94,3 +94,18 @@ CASE(wipeonfork_then_grown) {
   CHECK_EXIT(child);
   CHECK(p, BIG, KEY(1));
 }
+
+// Each move is three events, and the target must not be taken for new memory between them.
+CASE(inline_mremap_to_and_fro) {
+  char *here = filled_map(BIG / 2, KEY(1)), *there = filled_map(BIG / 2, KEY(2));
+  churn_start();
+  for (int round = 0; round < 200; round++) {
+    REQUIRE(inline_call(SYS_mremap, (long)here, BIG / 2, BIG / 2,
+                        MREMAP_MAYMOVE | MREMAP_FIXED | MREMAP_DONTUNMAP, (long)there, 0) == (long)there);
+    char* emptied = here;
+    here = there;
+    there = emptied;
+  }
+  churn_stop();
+  CHECK(here, BIG / 2, KEY(1));
+}

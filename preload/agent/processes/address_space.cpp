@@ -80,7 +80,7 @@ Status AddressSpace::resume_in_child(const std::vector<PageRange>* maybe_present
 }
 
 void AddressSpace::apply_changes() {
-  if (memory_.changes.empty() || memory_.outstanding()) return;
+  if ((memory_.changes.empty() && !search_put_off_) || memory_.outstanding()) return;
   bool may_have_new = false;
   for (const MappingChange& change : memory_.changes) {
     may_have_new |= change.is_inline && change.kind != MappingChange::Kind::kDiscard;
@@ -102,7 +102,15 @@ void AddressSpace::apply_changes() {
           crossed.address()));
     }
   }
-  if (may_have_new) discover(Search::kNew);
+  std::optional<Search> search = std::exchange(search_put_off_, std::nullopt);
+  if (may_have_new) search = std::max(search, std::optional{Search::kNew});
+  if (search) discover(*search);
+}
+
+bool AddressSpace::must_put_off(Search search) {
+  if (memory_.is_up_to_date()) return false;
+  search_put_off_ = std::max(search_put_off_, std::optional{search});
+  return true;
 }
 
 void AddressSpace::move(const MappingChange& change) {
@@ -166,8 +174,9 @@ bool AddressSpace::is_worth_adopting(std::span<const Vma> vmas, std::size_t inde
 }
 
 void AddressSpace::discover(Search search) {
-  if (!wants_marks_ || !memory_.has_helper()) return;
+  if (!wants_marks_ || !memory_.has_helper() || must_put_off(search)) return;
   const std::vector<Vma> before = search == Search::kFirst ? view_.read_vmas_in_full() : view_.read_vmas();
+  if (must_put_off(search)) return;
   std::vector<std::pair<std::size_t, PageRange>> watched;
   for (std::size_t index = 0; index < before.size(); ++index) {
     const PageRange pages = before[index].pages;
@@ -183,6 +192,7 @@ void AddressSpace::discover(Search search) {
   if (watched.empty()) return;
   // Until it was watched, a mapping could be replaced unseen, by a shared one for instance.
   const std::vector<Vma> after = view_.read_vmas();
+  if (must_put_off(search)) return;
   for (const auto& [index, gap] : watched) {
     Page end = gap.begin;
     for (const Vma* vma = nullptr;
@@ -217,7 +227,7 @@ void AddressSpace::adopt_found(std::span<const Vma> vmas, std::size_t index, Pag
 void AddressSpace::follow_growth_to(Page page) {
   const std::optional<ManagedRange> above = pager_.ranges().first_in({page, kPageLimit});
   if (above && (above->traits & trait::kStack) != 0 &&
-      above->pages.begin - page <= kLargestOrdinaryStackPages) {
+      above->pages.begin - page <= kLargestOrdinaryStackPages && memory_.is_up_to_date()) {
     return pager_.adopt({{page, above->pages.begin},
                          static_cast<Traits>(above->traits & ~(trait::kPinned | trait::kKernelUse))});
   }

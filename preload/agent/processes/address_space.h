@@ -35,7 +35,8 @@ class AddressSpace {
   bool adopt(ManagedRange fresh);
   void extend(PageRange growth);
   void change_traits(PageRange range, Traits set, Traits clear);
-  // Takes on private anonymous memory that no wrapper has announced.
+  // Takes on private anonymous memory that no wrapper has announced. It is put off while a change is unread,
+  // since the target of a move looks like new memory.
   void discover(Search search);
   // For a fault outside all that is managed: a mapping has grown.
   void follow_growth_to(Page page);
@@ -52,6 +53,7 @@ class AddressSpace {
  private:
   // Ranges that touch are taken as one, since splitting a mapping would break the program's mremap.
   std::vector<PageRange> stretches(Page from, std::size_t most, Traits without) const;
+  bool must_put_off(Search search);
   void move(const MappingChange& change);
   bool is_worth_adopting(std::span<const Vma> vmas, std::size_t index) const;
   void adopt_found(std::span<const Vma> vmas, std::size_t index, PageRange gap);
@@ -61,6 +63,7 @@ class AddressSpace {
   ProcessMemory& memory_;
   const ProcessView& view_;
   RangeMap pending_;  // Traits of memory that is not managed, for when it is.
+  std::optional<Search> search_put_off_;
   bool wants_marks_ = true;
   std::optional<Page> next_to_mark_;
   std::vector<PageRange> being_marked_;
