@@ -192,8 +192,11 @@ bool note_mapped(std::uint64_t bytes) {
 
 void change_traits(PageRange pages, Traits set, Traits clear) {
   if (!is_managing() || pages.empty() || (!is_attached() && ((set | clear) & kUnknownToKernel) == 0)) return;
+  Transaction{}.change_traits(pages, set, clear);
+}
+
+void Transaction::change_traits(PageRange pages, Traits set, Traits clear) const {
   const KeptErrno kept;
-  const Transaction transaction;
   const Call request{set != 0 ? Call::Kind::kAddTraits : Call::Kind::kDropTraits,
                      static_cast<std::uint32_t>(set | clear), pages};
   const auto repeats = [&](const Call& noted) {
@@ -201,10 +204,10 @@ void change_traits(PageRange pages, Traits set, Traits clear) {
   };
   if (phase() == Phase::kDormant) {
     journal_size = std::remove_if(journal.begin(), journal.begin() + journal_size, repeats) - journal.begin();
-    if (journal_size == journal.size()) attach(transaction);
+    if (journal_size == journal.size()) attach(*this);
     if (journal_size < journal.size()) journal[journal_size++] = request;
   }
-  transaction.call(request);
+  call(request);
 }
 
 void keep_local(PageRange pages) {

@@ -38,6 +38,8 @@ class Transaction {
   std::int64_t call(const Call& request, std::span<const void* const> list = {}) const;
   // Until the end of the transaction, the helper keeps clear of mappings that might be replaced.
   void before_remapping() const;
+  // Noted for later while the process is dormant.
+  void change_traits(PageRange pages, Traits set, Traits clear) const;
 
  private:
   BlockedSignals blocked_;

@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <sys/mman.h>
+#include <sys/single_threaded.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -182,6 +183,10 @@ void register_fork_handlers() {
   register_with_libc(before_fork, after_fork_in_parent, after_fork_in_child, nullptr);
 }
 
+bool would_stop_other_threads(std::uint64_t flags) {
+  return (flags & CLONE_VFORK) != 0 && __libc_single_threaded == 0;
+}
+
 long fork_by_system_call(long number, const std::array<long, 6>& arguments, std::uint64_t flags) {
   return fork_without_handlers(flags, nullptr, [&](ChildStart&) { return raw::enter(number, arguments); });
 }
@@ -207,6 +212,7 @@ FARHEAP_EXPORT(long, clone, int (*body)(void*), void* stack, int flags, void* ar
   if ((flags & CLONE_VM) != 0 || !runtime::is_managing() || body == nullptr) {
     return real_clone(body, stack, flags, argument, parent_id, tls, child_id);
   }
+  if (would_stop_other_threads(flags)) flags &= ~CLONE_VFORK;
   return raw::with_errno(fork_without_handlers(flags, stack, [&](ChildStart& child) {
     CloneStart start{&child, body, argument};
     return as_kernel_result(real_clone(CloneStart::enter, stack, flags, &start, parent_id, tls, child_id));

@@ -13,4 +13,8 @@ void register_fork_handlers();
 // The clone or clone3 system call, with flags that do not share memory. Returns as the kernel does.
 long fork_by_system_call(long number, const std::array<long, 6>& arguments, std::uint64_t flags);
 
+// A parent that is suspended for its child holds the transaction meanwhile, which the child may be waiting
+// for another thread to get.
+bool would_stop_other_threads(std::uint64_t flags);
+
 }  // namespace farheap

@@ -53,16 +53,33 @@ bool discards(int advice) {
   return advice == MADV_DONTNEED || advice == MADV_FREE || advice == kAdviseDropLocked;
 }
 
+bool concerns_forks(int advice) {
+  return advice == MADV_WIPEONFORK || advice == MADV_KEEPONFORK || advice == MADV_DONTFORK ||
+         advice == MADV_DOFORK;
+}
+
+// ENOMEM only says that a part was not mapped.
+bool took_effect(long result) { return result == 0 || result == -ENOMEM; }
+
+// No fork may come between the kernel's hearing of it and the agent's.
+long advise_on_forks(std::uintptr_t address, std::size_t bytes, int advice) {
+  const Traits trait =
+      advice == MADV_DONTFORK || advice == MADV_DOFORK ? trait::kDontFork : trait::kWipeOnFork;
+  const bool sets = advice == MADV_DONTFORK || advice == MADV_WIPEONFORK;
+  const runtime::Transaction transaction;
+  const long result = raw::call(SYS_madvise, address, bytes, advice);
+  // Until the process attaches, the kernel remembers for us.
+  if (took_effect(result) && runtime::is_attached())
+    transaction.change_traits(checked_range(address, bytes), sets ? trait : 0, sets ? 0 : trait);
+  return result;
+}
+
 void pass_on(PageRange pages, int advice) {
   switch (advice) {
     case MADV_WILLNEED: runtime::call({Kind::kPrefetch, 0, pages}); break;
     case MADV_COLD: runtime::call({Kind::kDemote, 0, pages}); break;
     case MADV_PAGEOUT: runtime::call({Kind::kEvict, 0, pages}); break;
     case MADV_HUGEPAGE: runtime::call({Kind::kMarkAgain}); break;
-    case MADV_WIPEONFORK: runtime::change_traits(pages, trait::kWipeOnFork, 0); break;
-    case MADV_KEEPONFORK: runtime::change_traits(pages, 0, trait::kWipeOnFork); break;
-    case MADV_DONTFORK: runtime::change_traits(pages, trait::kDontFork, 0); break;
-    case MADV_DOFORK: runtime::change_traits(pages, 0, trait::kDontFork); break;
     case MADV_NORMAL:
     case MADV_SEQUENTIAL:
     case MADV_RANDOM:
@@ -149,17 +166,15 @@ long advise(std::uintptr_t address, std::size_t bytes, int advice) {
     const long result = call(advice);
     return advice == MADV_FREE && result == 0 ? call(MADV_DONTNEED) : result;
   }
+  if (concerns_forks(advice)) return advise_on_forks(address, bytes, advice);
   const long result = call(advice);
-  // ENOMEM only says that a part was not mapped.
-  if (result == 0 || result == -ENOMEM) pass_on(checked_range(address, bytes), advice);
+  if (took_effect(result)) pass_on(checked_range(address, bytes), advice);
   return result;
 }
 
 long advise_process(int process, const void* ranges, std::size_t count, int advice, unsigned flags) {
   // As before Linux 6.13: callers use madvise.
-  const bool goes_unreported = advice == MADV_FREE || advice == MADV_WIPEONFORK ||
-                               advice == MADV_KEEPONFORK || advice == MADV_DONTFORK ||
-                               advice == MADV_DOFORK || advice == kAdviseInstallGuard;
+  const bool goes_unreported = advice == MADV_FREE || concerns_forks(advice) || advice == kAdviseInstallGuard;
   if (runtime::is_managing() && goes_unreported) return -EINVAL;
   return raw::call(SYS_process_madvise, process, ranges, count, advice, flags);
 }

@@ -67,8 +67,9 @@ std::optional<long> call_to_fork(long number, const Arguments& arguments) {
   if ((clone.flags & CLONE_CHILD_CLEARTID) != 0)
     runtime::keep_local(PageRange::covering(clone.child_id, sizeof(int)));
   if ((clone.flags & CLONE_VM) != 0) return std::nullopt;
-  // Such a child does not return here, and so could not attach.
-  if (clone.stack != 0) return runtime::is_attached() ? std::optional{-EAGAIN} : std::nullopt;
+  // A child with a new stack does not return here, and so could not attach.
+  if (clone.stack != 0 || would_stop_other_threads(clone.flags))
+    return runtime::is_attached() ? std::optional{-EAGAIN} : std::nullopt;
   return fork_by_system_call(number, arguments, clone.flags);
 }
 

@@ -151,3 +151,27 @@ CASE(fork_under_each_descriptor_limit) {
   limit.rlim_cur = limit.rlim_max;
   REQUIRE(setrlimit(RLIMIT_NOFILE, &limit) == 0 && children > 0);
 }
+
+static atomic_bool has_forked_enough;
+
+static void* wipe_and_keep(void* p) {
+  while (!has_forked_enough)
+    REQUIRE(madvise(p, BIG, MADV_WIPEONFORK) == 0 && madvise(p, BIG, MADV_KEEPONFORK) == 0);
+  return NULL;
+}
+
+// The child has all of the data or none, whether it was far or not.
+CASE(fork_while_advice_changes) {
+  char* p = filled_map(BIG, KEY(1));
+  pthread_t adviser = start_thread(wipe_and_keep, p);
+  for (int round = 0; round < 30; round++) {
+    pid_t child = must_fork();
+    bool is_wiped = child == 0 && *(volatile uint64_t*)p == 0;
+    for (size_t at = 0; child == 0 && at < BIG; at += UNIT)
+      is_wiped ? CHECK_ZERO(p + at, PAGE) : CHECK(p + at, PAGE, KEY(1) + at);
+    if (child == 0) _exit(0);
+    CHECK_EXIT(child);
+  }
+  has_forked_enough = true;
+  join_thread(adviser);
+}
