@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <csignal>
 #include <cstdio>
 #include <cstring>
 #include <sstream>
@@ -90,8 +91,12 @@ class Matrix {
     }
     if (outcome.status == kDocumentedLimit && matches(name, documented_limits_))
       return {true, last_line(outcome.err)};
-    if (outcome.status != kPassed || !outcome.out.empty()) return {false, outcome.describe()};
     const bool by_move = options_.eviction != "protect" && kernel_can_move_pages();
+    // docs/compatibility.md has this limit of the copying route.
+    if (!by_move && matches(name, replacing_inline_) && outcome.signal == SIGBUS &&
+        contains(outcome.err, "an inline system call replaced the mapping"))
+      return {true, "documented limit: " + last_line(outcome.err)};
+    if (outcome.status != kPassed || !outcome.out.empty()) return {false, outcome.describe()};
     if (!by_move && matches(name, pinning_from_the_start_)) return {};
     if (outcome.total("pages_evicted") == 0) {
       return {false, "none of " + std::to_string(outcome.reports.size()) + " reports shows an eviction; " +
@@ -153,6 +158,8 @@ class Matrix {
   }
 
   const Arguments documented_limits_{"proc_self_mem", "futex_wake_op", "futex_pi"};
+  const Arguments replacing_inline_{"munmap_raw_syscall", "mremap_raw_syscall", "inline_mremap_*",
+                                    "inline_map_fixed"};
   // Without MOVE it is unsafe to evict anything from these.
   const Arguments pinning_from_the_start_{"direct_*", "linux_aio", "io_uring*"};
 
