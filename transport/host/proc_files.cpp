@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cerrno>
 
-#include <algorithm>
 #include <charconv>
 
 #include "core/base/units.h"
