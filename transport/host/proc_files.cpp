@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cerrno>
-
 #include <charconv>
 
 #include "core/base/units.h"
