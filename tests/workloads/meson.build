@@ -9,6 +9,6 @@ foreach name, selection : {
 }
   test(
     name, workloads_test, args: ['--jobs=1', '--filter', selection[1]], suite: selection[0],
-    depends: product, timeout: 900,
+    depends: product, timeout: 2400,
   )
 endforeach

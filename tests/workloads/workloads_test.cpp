@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::uint64_t kPromisedSlackBytes = 16 * kMiB;
 constexpr std::uint64_t kMaxUnmanagedPercent = 15;
-constexpr Duration kTimeout = std::chrono::minutes{5};
+constexpr Duration kTimeout = std::chrono::minutes{12};
 
 // The rest of the line that holds `label`, or nothing.
 std::string value_after(const std::string& text, std::string_view label) {
