@@ -11,18 +11,23 @@ endif
 preload_sources = files(
   'attach/configuration.cpp', 'attach/environment.cpp', 'attach/need.cpp', 'attach/own_objects.cpp',
   'attach/runtime.cpp', 'attach/runtime_fork.cpp', 'attach/sandbox.cpp',
-  'base/startup_heap.cpp', 'base/sync.cpp',
-  'heap/big_blocks.cpp', 'heap/fork_locks.cpp', 'heap/malloc.cpp', 'heap/new.cpp', 'heap/purge.cpp',
-  'helper/anchor.cpp', 'helper/confine.cpp', 'helper/helper.cpp', 'helper/join.cpp', 'helper/orders.cpp',
-  'interpose/direct_io.cpp', 'interpose/fork.cpp', 'interpose/hints.cpp', 'interpose/lifetime.cpp',
-  'interpose/mappings.cpp', 'interpose/mman.cpp', 'interpose/privileges.cpp', 'interpose/syscall.cpp',
-  'interpose/threads.cpp',
+  'base/libc_symbols.cpp', 'base/startup_heap.cpp', 'base/sync.cpp',
+  'heap/allocator.cpp', 'heap/big_blocks.cpp', 'heap/first_heap.cpp', 'heap/fork_locks.cpp', 'heap/heap.cpp',
+  'heap/malloc.cpp', 'heap/new.cpp', 'heap/purge.cpp',
+  'helper/anchor.cpp', 'helper/confine.cpp', 'helper/copier.cpp', 'helper/helper.cpp', 'helper/join.cpp',
+  'helper/orders.cpp',
+  'interpose/fork.cpp', 'interpose/hints.cpp', 'interpose/lifetime.cpp',
+  'interpose/mappings.cpp', 'interpose/mman.cpp', 'interpose/own_memory.cpp', 'interpose/pinning.cpp',
+  'interpose/privileges.cpp', 'interpose/syscall.cpp', 'interpose/threads.cpp',
 )
 
 jemalloc_archive = dependency('jemalloc').get_variable('libdir') / 'libjemalloc_pic.a'
+# Its constructor would start it in every program.
 renamed_jemalloc = custom_target(
   'renamed-jemalloc', output: 'libjemalloc-renamed.a', input: 'heap/renamed_symbols.txt',
-  command: [find_program('objcopy'), '--redefine-syms=@INPUT@', jemalloc_archive, '@OUTPUT@'],
+  command: [
+    find_program('objcopy'), '--redefine-syms=@INPUT@', '--remove-section=.init_array', jemalloc_archive, '@OUTPUT@',
+  ],
 )
 
 # The library exports the operators to the program. Its own uses of them go to its start-up heap.

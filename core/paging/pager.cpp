@@ -40,7 +40,7 @@ Pager::Pager(const PagerParts& parts, const Pager& parent) : state_(parts, paren
     if ((managed.traits & trait::kDontFork) != 0) return unmap(managed.pages);
     if ((managed.traits & trait::kWipeOnFork) != 0) discard(managed.pages);
   });
-  change_traits(kAllPages, 0, trait::kLocked);  // A child inherits no locks.
+  change_traits(kAllPages, 0, trait::kLocked | trait::kBeingPinned);  // A child inherits no lock or pin.
   set_limit(parent.limit_bytes_);
 }
 

@@ -19,6 +19,10 @@ inline constexpr const char* kJobVariable = "FARHEAP_JOB";
 // Nor is this: `farheap run` sets it to a key that came through a pipe, which cannot be read again.
 inline constexpr const char* kPipedKeyVariable = "FARHEAP_PIPED_KEY";
 
+// With LD_AUDIT the loader fixes the room for static TLS before it has seen jemalloc's. This entry of
+// GLIBC_TUNABLES makes it enough.
+inline constexpr std::string_view kTunableForAudit = "glibc.rtld.optional_static_tls=8192";
+
 // `environment` is null-terminated, like `environ`. An empty value counts as unset. A bad value or a near
 // miss of a name fails with one line that gives the cause and the fix; other FARHEAP_ names are ignored.
 Result<Settings> parse_settings(const char* const* environment, HostMemory host_memory);

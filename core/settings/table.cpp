@@ -197,7 +197,7 @@ constexpr auto kSettings = std::to_array<SettingInfo>({
     {.variable = "FARHEAP_EVICTION",
      .value_name = "ROUTE",
      .meaning =
-         "How pages are taken out: move (Linux 6.8 or later), protect, or auto for move where it exists",
+         "How pages are taken out: move (Linux 6.8 or later), protect, or auto for move where it is safe",
      .by_default = "auto",
      .read = read_eviction},
 });

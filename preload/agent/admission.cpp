@@ -105,7 +105,7 @@ Result<Process*> Job::add_first_of_family(Profile& profile, const ProcessView& v
       profile.area >= kPageLimit - area::kPages)
     return stranger();
   for (auto& [id, member] : members_) {
-    if (member.process->is_running_as(view.pid())) member.process->on_replaced(), activate(member);
+    if (member.process->is_running_as(view.pid())) member.process->on_program_ended(), activate(member);
   }
   auto family = std::make_shared<Family>(Family{profile, random_value<FingerprintKey>()});
   const Result<Destination> log = Destination::open(profile.log_file.data(), view.directory(), "FARHEAP_LOG");

@@ -132,6 +132,18 @@ std::uint64_t hash_of_job(const Configuration& configuration) {
 
 }  // namespace
 
+bool is_ruled_out_by_name() {
+  std::array<const char*, 3> variables{};
+  std::size_t count = 0;
+  for (const std::string_view name : {"FARHEAP_ONLY", "FARHEAP_EXCEPT"}) {
+    if (const char* const value = environment::find(environ, name))
+      variables[count++] = value - name.size() - 1;
+  }
+  if (count == 0) return false;
+  const Result<Settings> settings = parse_settings(variables.data(), kMaxSizeBytes);
+  return settings.ok() && !pages_program(*settings, program_invocation_name);
+}
+
 const Configuration& read_configuration() {
   static constinit std::array<char*, 1> no_variables{};
   if (environ == nullptr) environ = no_variables.data();

@@ -22,6 +22,9 @@ struct Configuration {
   bool paged = false;  // Not ruled out by FARHEAP_ONLY, FARHEAP_EXCEPT or a bad setting.
 };
 
+// By FARHEAP_ONLY or FARHEAP_EXCEPT. It changes nothing, so it may be asked inside any call to `malloc`.
+bool is_ruled_out_by_name();
+
 // Stops a job's first process with status 125 if it could not page. Never freed.
 const Configuration& read_configuration();
 

@@ -5,10 +5,13 @@
 #include <algorithm>
 #include <string>
 
+#include "core/settings/parse.h"
+
 namespace farheap::environment {
 namespace {
 
 constexpr std::string_view kPreload = "LD_PRELOAD";
+constexpr std::string_view kTunables = "GLIBC_TUNABLES";
 // Its value is the names of the variables that were added, each between spaces, and then the LD_PRELOAD entry
 // that was given, if there was one.
 constexpr std::string_view kAdded = "_FARHEAP_ADDED";
@@ -26,6 +29,23 @@ std::span<char* const> all_of(Strings variables) {
 std::size_t index_of(Strings variables, std::string_view name) {
   const std::span<char* const> all = all_of(variables);
   return std::ranges::find_if(all, [&](const char* entry) { return is_named(entry, name); }) - all.begin();
+}
+
+std::string_view value_of(Strings variables, std::string_view name) {
+  const char* const value = find(variables, name);
+  return value != nullptr ? value : "";
+}
+
+bool lacks_library(const Configuration& configuration, Strings given) {
+  const std::string_view library = configuration.library_path;
+  // The loader would split such a path.
+  return !library.empty() && library.find_first_of(" :") == std::string_view::npos &&
+         value_of(given, kPreload).find(library.substr(library.rfind('/') + 1)) == std::string_view::npos;
+}
+
+bool lacks_tunable(Strings given) {
+  return find(given, "LD_AUDIT") != nullptr &&
+         value_of(given, kTunables).find(kTunableForAudit) == std::string_view::npos;
 }
 
 }  // namespace
@@ -69,29 +89,36 @@ void hide_what_was_added() {
 }
 
 std::size_t words_to_complete(const Configuration& configuration, Strings given) {
-  const char* const preload = find(given, kPreload);
-  const std::string_view others = preload != nullptr ? preload : "";
-  const std::string& library = configuration.library_path;
-  const bool has_library =
-      others.find(std::string_view{library}.substr(library.rfind('/') + 1)) != std::string_view::npos;
-  // The loader would split such a path.
-  if (has_library || library.empty() || library.find_first_of(" :") != std::string::npos) return 0;
-  std::size_t text_bytes = 2 * (others.size() + kAdded.size() + kPreload.size()) + library.size() + 16;
+  if (!lacks_library(configuration, given) && !lacks_tunable(given)) return 0;
+  std::size_t text_bytes = 2 * (value_of(given, kPreload).size() + kAdded.size() + kPreload.size()) +
+                           configuration.library_path.size() + kTunables.size() + kTunableForAudit.size() +
+                           value_of(given, kTunables).size() + 24;
   for (const std::string_view variable :
        std::span{configuration.variables}.first(configuration.own_variables))
     text_bytes += variable.find('=') + 1;
-  return all_of(given).size() + configuration.own_variables + 4 + text_bytes / sizeof(char*);
+  return all_of(given).size() + configuration.own_variables + 5 + text_bytes / sizeof(char*);
 }
 
 Strings complete(const Configuration& configuration, Strings given, std::span<char*> room) {
   const char* const preload = find(given, kPreload);
-  char** entry = std::ranges::copy_if(all_of(given), room.data(), [](const char* variable) {
-                   return !is_named(variable, kPreload);
+  const bool adds_library = lacks_library(configuration, given);
+  const bool adds_tunable = lacks_tunable(given);
+  char** entry = std::ranges::copy_if(all_of(given), room.data(), [&](const char* variable) {
+                   return !(adds_library && is_named(variable, kPreload)) &&
+                          !(adds_tunable && is_named(variable, kTunables));
                  }).out;
-  char* text = reinterpret_cast<char*>(entry + configuration.own_variables + 3);
+  char* text = reinterpret_cast<char*>(entry + configuration.own_variables + 4);
   const auto append = [&text](std::initializer_list<std::string_view> parts) {
     for (const std::string_view part : parts) text = std::ranges::copy(part, text).out;
   };
+  if (adds_tunable) {
+    const std::string_view others = value_of(given, kTunables);
+    *entry++ = text;
+    append({kTunables, "=", kTunableForAudit, others.empty() ? "" : ":", others});
+    *text++ = '\0';
+  }
+  *entry = nullptr;
+  if (!adds_library) return room.data();
   *entry++ = text;
   append({kAdded, "= "});
   for (const char* variable : std::span{configuration.variables}.first(configuration.own_variables)) {

@@ -182,8 +182,10 @@ bool note_mapped(std::uint64_t bytes) {
   const KeptErrno kept;
   if (phase() == Phase::kDormant) {
     look(Transaction{});
-  } else if (phase() == Phase::kUnable && state.leeway_bytes.exchange(INT64_MAX) < INT64_MAX / 2 &&
-             state.sandbox.allows_messages) {
+    if (phase() == Phase::kUnable && state.leeway_bytes.fetch_sub(amount) > amount) return false;
+  }
+  if (phase() == Phase::kUnable && state.leeway_bytes.exchange(INT64_MAX) < INT64_MAX / 2 &&
+      state.sandbox.allows_messages) {
     log_line("%s runs unpaged and may pass its limit of %s: %s", state.configuration->command.c_str(),
              format_size(state.configuration->settings.local_bytes).c_str(), state.untold_failure.data());
   }
@@ -213,10 +215,6 @@ void Transaction::change_traits(PageRange pages, Traits set, Traits clear) const
 void keep_local(PageRange pages) {
   change_traits(pages, trait::kKernelUse, 0);
   if (is_attached()) raw::advise(pages, MADV_POPULATE_READ);
-}
-
-void announce_pin() {
-  if (is_attached()) ++state.block().pins_announced;
 }
 
 void acquire() {

@@ -53,8 +53,6 @@ bool note_mapped(std::uint64_t bytes);
 void change_traits(PageRange pages, Traits set, Traits clear);
 // Keeps these pages local, for the kernel or a fork child to use where no fault can be served.
 void keep_local(PageRange pages);
-// After making a descriptor through which pages can be pinned, and before using it.
-void announce_pin();
 
 // Before the program gives up privileges or its view of the host, without which it could not attach.
 void acquire();
@@ -82,8 +80,9 @@ class Fork {
  public:
   // What the parent can still ask, once the fork is over.
   struct Receipt {
-    // False if the child could not attach, and so has ended. This reaps it.
-    bool child_runs(int child) const;
+    // As the kernel's own result. A child that could not attach has ended, and this reaps it. With -ERESTART
+    // another fork may do.
+    long result_for(int child) const;
 
     std::optional<std::size_t> verdict;
   };

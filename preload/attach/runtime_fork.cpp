@@ -31,8 +31,8 @@ Fork::Receipt Fork::finish_in_parent(bool succeeded) {
   return receipt_;
 }
 
-bool Fork::Receipt::child_runs(int child) const {
-  if (!verdict) return true;
+long Fork::Receipt::result_for(int child) const {
+  if (!verdict) return child;
   const FutexWord& word = state.block().verdicts[*verdict];
   siginfo_t ended{};
   for (int looks = 0; word == Verdict::kPending && ended.si_pid == 0 && looks < kMaxLooks; ++looks) {
@@ -41,9 +41,10 @@ bool Fork::Receipt::child_runs(int child) const {
         raw::call(SYS_waitid, P_PID, child, &ended, WEXITED | WNOHANG | WNOWAIT | __WALL, nullptr) != 0)
       break;
   }
-  if (word != Verdict::kRefused) return true;
+  const std::uint32_t heard = word;
+  if (heard < Verdict::kRefused) return child;
   while (raw::call(SYS_wait4, child, nullptr, __WALL, nullptr) == -EINTR) continue;
-  return false;
+  return heard == Verdict::kAgain ? -ERESTART : -EAGAIN;
 }
 
 void Fork::finish_in_child(bool parent_reports) {
@@ -68,13 +69,11 @@ void Fork::finish_in_child(bool parent_reports) {
   }
   std::uint32_t pending = Verdict::kPending;
   FutexWord* const verdict = receipt_.verdict ? &state.block().verdicts[*receipt_.verdict] : nullptr;
-  if (!parent_reports ||
-      (verdict != nullptr && !verdict->compare_exchange_strong(pending, Verdict::kRefused)))
+  const bool is_refused = verdict != nullptr && verdict->compare_exchange_strong(pending, Verdict::kRefused);
+  if (!parent_reports || (verdict != nullptr && !is_refused && pending != Verdict::kAgain))
     fatal("this child of fork cannot reach its far memory: %s", failure);
-  if (verdict != nullptr) {
-    log_line("fork fails with EAGAIN: the child %s", failure);
-    futex_wake_all(*verdict);
-  }
+  if (is_refused) log_line("fork fails with EAGAIN: the child %s", failure);
+  if (verdict != nullptr) futex_wake_all(*verdict);
   raw::call(SYS_exit_group, 0);
 }
 

@@ -70,6 +70,10 @@ constexpr auto kHelperMayTry = std::to_array<Need>({
     {SYS_munlock},
     {SYS_msync},
     {SYS_pread64},
+    {SYS_vmsplice},
+    {SYS_read},
+    {SYS_madvise, {0, 0, MADV_FREE}},
+    {SYS_madvise, {0, 0, MADV_PAGEOUT}},
     {SYS_sched_yield},
     {SYS_close},
     {SYS_access},
@@ -112,8 +116,11 @@ Sandbox judge_filter(std::span<const sock_filter> code) {
   const auto spares = [&](const Need& need) {
     return allows(need) || action_for(code, need) == SECCOMP_RET_ERRNO;
   };
+  const bool allows_anchor = (allows({SYS_io_uring_setup}) && allows({SYS_io_uring_register})) ||
+                             (allows({SYS_io_setup}) && allows({SYS_io_submit}));
   return {.allows_wrappers = std::ranges::all_of(kWrappers, allows),
-          .allows_helper = std::ranges::all_of(kHelper, allows) && std::ranges::all_of(kHelperMayTry, spares),
+          .allows_helper = allows_anchor && std::ranges::all_of(kHelper, allows) &&
+                           std::ranges::all_of(kHelperMayTry, spares),
           .allows_messages = spares({SYS_write, {2}})};
 }
 

@@ -2,6 +2,8 @@
 
 #include <sys/single_threaded.h>
 
+#include "preload/heap/allocator.h"
+#include "preload/heap/heap.h"
 #include "preload/heap/jemalloc.h"
 
 namespace farheap::fork_locks {
@@ -25,7 +27,7 @@ extern "C" int farheap_heap_atfork(Handler before, Handler in_parent, Handler in
 }
 
 bool take() {
-  if (__libc_single_threaded != 0) return false;
+  if (__libc_single_threaded != 0 || !allocator::is_ours() || !heap::start_jemalloc()) return false;
   jemalloc_free(jemalloc_malloc(1));
   lock_all();
   return true;

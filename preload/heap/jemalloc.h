@@ -10,11 +10,5 @@ void* jemalloc_realloc(void* block, std::size_t bytes);
 void jemalloc_free(void* block);
 int jemalloc_posix_memalign(void** block, std::size_t alignment, std::size_t bytes);
 std::size_t jemalloc_malloc_usable_size(void* block);
-void* mallocx(std::size_t bytes, int flags);
-void* jemalloc_rallocx(void* block, std::size_t bytes, int flags);
-std::size_t jemalloc_xallocx(void* block, std::size_t bytes, std::size_t extra, int flags);
-std::size_t jemalloc_sallocx(const void* block, int flags);
-void jemalloc_dallocx(void* block, int flags);
-void jemalloc_sdallocx(void* block, std::size_t bytes, int flags);
 int mallctl(const char* name, void* old, std::size_t* old_bytes, void* fresh, std::size_t fresh_bytes);
 }

@@ -23,20 +23,21 @@ bool anchor_by_ring(const std::array<int, 2>& descriptors) {
 
 // Polls that wait for nothing. It is the second choice, since cancelling them delays exit by some
 // milliseconds.
-void anchor_by_polls(const std::array<int, 2>& descriptors) {
+long anchor_by_polls(const std::array<int, 2>& descriptors) {
   aio_context_t context = 0;
-  if (raw::call(SYS_io_setup, descriptors.size(), &context) != 0) return;
+  long result = raw::call(SYS_io_setup, descriptors.size(), &context);
   for (const int descriptor : descriptors) {
     iocb poll{.aio_lio_opcode = IOCB_CMD_POLL, .aio_fildes = static_cast<std::uint32_t>(descriptor)};
     iocb* requests = &poll;
-    raw::call(SYS_io_submit, context, 1, &requests);
+    if (result >= 0) result = raw::call(SYS_io_submit, context, 1, &requests);
   }
+  return result;
 }
 
 }  // namespace
 
-void anchor_to_address_space(const std::array<int, 2>& descriptors) {
-  if (!anchor_by_ring(descriptors)) anchor_by_polls(descriptors);
+long anchor_to_address_space(const std::array<int, 2>& descriptors) {
+  return anchor_by_ring(descriptors) ? 0 : anchor_by_polls(descriptors);
 }
 
 }  // namespace farheap::helper

@@ -8,7 +8,7 @@
 
 namespace farheap::helper {
 
-// Does nothing if this host allows neither io_uring nor AIO.
-void anchor_to_address_space(const std::array<int, 2>& descriptors);
+// Fails as the kernel does if this host allows neither io_uring nor AIO.
+long anchor_to_address_space(const std::array<int, 2>& descriptors);
 
 }  // namespace farheap::helper

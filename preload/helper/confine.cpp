@@ -61,9 +61,11 @@ void confine(State& state) {
   Filter filter;
   filter.allow(SYS_ioctl, 1,
                {uffd::kMove, UFFDIO_WRITEPROTECT, UFFDIO_REGISTER, UFFDIO_UNREGISTER, UFFDIO_WAKE});
-  filter.allow(SYS_madvise, 2, {MADV_DONTNEED, MADV_DONTFORK, MADV_DOFORK, MADV_NOHUGEPAGE});
-  for (const long call : {SYS_poll, SYS_recvfrom, SYS_sendto, SYS_futex, SYS_sched_yield, SYS_pread64,
-                          SYS_msync, SYS_munlock, SYS_read, SYS_write, SYS_restart_syscall, SYS_exit}) {
+  filter.allow(SYS_madvise, 2,
+               {MADV_DONTNEED, MADV_FREE, MADV_PAGEOUT, MADV_DONTFORK, MADV_DOFORK, MADV_NOHUGEPAGE});
+  for (const long call :
+       {SYS_poll, SYS_recvfrom, SYS_sendto, SYS_futex, SYS_sched_yield, SYS_pread64, SYS_vmsplice, SYS_msync,
+        SYS_munlock, SYS_read, SYS_write, SYS_restart_syscall, SYS_exit}) {
     filter.allow(call);
   }
   filter.allow(SYS_mprotect, 2, {PROT_NONE});

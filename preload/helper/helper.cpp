@@ -86,15 +86,19 @@ void end_program(State& state) {
     raw::call(SYS_write, errors, kAgentIsGone.data(), kAgentIsGone.size());
 }
 
+// It outlasts the program until the agent says so, which may need the memory for a core.
 void serve(State& state) {
   SharedBlock& block = state.block();
-  for (char byte = 0; await(state, state.socket, -1);) {
+  for (char byte = 0;;) {
+    const bool program_runs = await(state, state.socket, -1);
+    if (pollfd agent{.fd = state.socket, .events = POLLIN}; !program_runs) raw::call(SYS_poll, &agent, 1, -1);
     const long received = raw::call(SYS_recvfrom, state.socket, &byte, 1, MSG_DONTWAIT, nullptr, nullptr);
     if (received == -EAGAIN) continue;
     const std::uint32_t posted = block.orders_posted.load(std::memory_order_acquire);
     const bool has_order = posted != block.orders_done.load(std::memory_order_relaxed);
     if (has_order && block.order.kind == Order::Kind::kQuit) return;
-    if (received <= 0 || block.must_end.load(std::memory_order_relaxed) != 0) return end_program(state);
+    if (received <= 0 || block.must_end.load(std::memory_order_relaxed) != 0)
+      return await(state, -1, 0) ? end_program(state) : void();
     if (!has_order) continue;
     carry_out(state);
     block.orders_done.store(posted, std::memory_order_release);

@@ -23,7 +23,6 @@ struct Directions {
   AgentAddress address;
   const char* agent_path = nullptr;
   const char* const* agent_environment = nullptr;
-  bool moves = false;  // Found by the first helper, for one that returns.
 };
 
 // Why a helper could not start.

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "preload/helper/anchor.h"
+#include "preload/helper/copier.h"
 #include "preload/helper/state.h"
 #include "preload/protocol/uffd.h"
 #include "transport/host/userfaultfd_access.h"
@@ -132,15 +133,14 @@ long open_faults(long device) {
   return faults;
 }
 
-bool set_up_faults(State& state) {
+bool set_up_faults(State& state, Ready& ready) {
   int& faults = state[Offered::kFaults];
   if (faults < 0) faults = static_cast<int>(open_faults(std::exchange(state[Offered::kDevice], -1)));
   if (!state.did("use userfaultfd", faults)) return false;
   // The answer lists all that the kernel offers. Neither MOVE nor write protection has to be asked for.
-  uffdio_api api{.api = UFFD_API, .features = uffd::kEvents};
+  uffdio_api api{.api = UFFD_API, .features = uffd::kFeatures};
   if (!state.did("use userfaultfd", raw::call(SYS_ioctl, faults, UFFDIO_API, &api))) return false;
-  const auto route = static_cast<EvictionRoute>(state.directions->introduction.profile.route);
-  state.directions->moves = (api.features & uffd::kMoveFeature) != 0 && route != EvictionRoute::kWriteProtect;
+  ready.can_move = (api.features & uffd::kMoveFeature) != 0 ? 1 : 0;
   *state.address_of(area::kDoorbells) = *state.address_of(area::kDoorbells + 1) = std::byte{1};
   raw::advise({state.area + area::kStaging, state.area + area::kStatistics}, MADV_DONTNEED);
   return true;
@@ -168,13 +168,18 @@ bool join(State& state) {
     if (!state.did("use userfaultfd", state[Offered::kFaults])) return false;
   }
   if (!get_offer(state)) return false;
-  if (state[Offered::kMemory] < 0)
-    state[Offered::kMemory] =
-        static_cast<int>(raw::call(SYS_openat, AT_FDCWD, "/proc/self/mem", O_RDONLY | O_CLOEXEC));
+  for (const auto& [which, path] :
+       {std::pair{Offered::kMemory, "/proc/self/mem"}, {Offered::kPagemap, "/proc/self/pagemap"}}) {
+    if (state[which] < 0)
+      state[which] = static_cast<int>(raw::call(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC));
+  }
   const bool returns = purpose == Hello::Purpose::kReturn;
-  if (!returns && !set_up_faults(state)) return false;
-  state.moves = state.directions->moves;
-  const Ready ready{.moves = state.moves};
+  Ready ready{.can_copy = Copier::is_possible(state)};
+  if (!returns && !set_up_faults(state, ready)) return false;
+  if (!returns &&
+      !state.did("keep its userfaultfd open by either io_uring or AIO",
+                 anchor_to_address_space({state[Offered::kFaults], state[Offered::kLifelineWatched]})))
+    return false;
   OfferedDescriptors none;
   if (!returns &&
       !map_shared(state, Offered::kStatistics, area::kStatistics, area::kStatisticsPages, PROT_READ))
@@ -182,7 +187,6 @@ bool join(State& state) {
   if (!state.did("reach the agent", send_packet(state.socket, &ready, sizeof ready,
                                                 {&state[Offered::kFaults], returns ? 0U : 1U})))
     return false;
-  if (!returns) anchor_to_address_space({state[Offered::kFaults], state[Offered::kLifelineWatched]});
   raw::call(SYS_fcntl, state[Offered::kTripwire], F_SETOWN, raw::process_id());
   raw::call(SYS_fcntl, state[Offered::kTripwire], F_SETSIG, SIGKILL);
   // Last, since a fork child that fails must still have its parent's block in which to say so.
@@ -190,6 +194,8 @@ bool join(State& state) {
   if (!returns && !map_shared(state, Offered::kBlock, area::kBlock, area::kBlockPages + area::kFramePages,
                               PROT_READ | PROT_WRITE))
     return false;
+  raw::advise({state.area + area::kCoreMark, state.area + area::kFrames}, MADV_DODUMP);
+  state.block().helper_id = raw::process_id();
   for (const Offered spent : {Offered::kBlock, Offered::kDevice, Offered::kLifelineWatched})
     raw::call(SYS_close, state[spent]);
   return true;

@@ -23,7 +23,6 @@ struct State {
   int program = -1;  // A pidfd.
   int socket = -1;
   OfferedDescriptors offered{};
-  bool moves = false;
   bool inherited_filter = false;
 
   int& operator[](Offered which) { return offered[static_cast<std::size_t>(which)]; }

@@ -32,6 +32,7 @@ namespace {
 // More than libc and we use of a stack between the fork and the child's attaching.
 constexpr std::size_t kStackBelowBytes = 32 * kKiB;
 constexpr std::size_t kStackAboveBytes = 8 * kKiB;
+constexpr int kMaxAttempts = 64;
 
 using Handler = void (*)();
 
@@ -120,15 +121,28 @@ int register_with_libc(Handler before, Handler in_parent, Handler in_child, void
                                                                                      in_child, library);
 }
 
+long as_kernel_result(long result) { return result < 0 ? -errno : result; }
+
+// `attempt` returns as the kernel does.
+template <typename Attempt>
+long until_child_runs(Attempt attempt) {
+  for (int attempts = 0; attempts < kMaxAttempts; ++attempts) {
+    if (const long result = attempt(); result != -ERESTART) return result;
+  }
+  log_line("fork fails with EAGAIN: another thread keeps discarding far pages by inline system calls");
+  return -EAGAIN;
+}
+
 pid_t fork_with_handlers() {
   register_fork_handlers();
   const RaisedFlag reporting{in_progress.can_report_failure};
-  const pid_t child = FARHEAP_NEXT(fork)();
-  if (child <= 0) return child;
-  // A handler cannot stop a fork, so such a child has ended itself unseen.
-  while (in_progress.refused && raw::call(SYS_wait4, child, nullptr, 0, nullptr) == -EINTR) continue;
-  if (!in_progress.refused && in_progress.receipt.child_runs(child)) return child;
-  return static_cast<pid_t>(raw::with_errno(-EAGAIN));
+  return static_cast<pid_t>(raw::with_errno(until_child_runs([]() -> long {
+    const pid_t child = FARHEAP_NEXT(fork)();
+    if (child <= 0) return as_kernel_result(child);
+    // A handler cannot stop a fork, so such a child has ended itself unseen.
+    while (in_progress.refused && raw::call(SYS_wait4, child, nullptr, 0, nullptr) == -EINTR) continue;
+    return in_progress.refused ? -EAGAIN : in_progress.receipt.result_for(child);
+  })));
 }
 
 // What a child that no handler runs for starts with.
@@ -145,19 +159,19 @@ struct ChildStart {
 // `make_child` returns as the kernel does.
 template <typename MakeChild>
 long fork_without_handlers(std::uint64_t flags, const void* child_stack, MakeChild make_child) {
-  ChildStart start{runtime::NetworkChange{(flags & CLONE_NEWNET) != 0}};
-  if (!start.fork.emplace().is_prepared()) return -EAGAIN;
-  if (child_stack != nullptr) bring_in_stack(child_stack);
-  bring_in_thread();
-  const long child = make_child(start);
-  if (child == 0) start.attach();
-  if (child == 0) return 0;
-  const runtime::Fork::Receipt receipt = start.fork->finish_in_parent(child > 0);
-  start.fork.reset();
-  return child < 0 || receipt.child_runs(static_cast<int>(child)) ? child : -EAGAIN;
+  return until_child_runs([&]() -> long {
+    ChildStart start{runtime::NetworkChange{(flags & CLONE_NEWNET) != 0}};
+    if (!start.fork.emplace().is_prepared()) return -EAGAIN;
+    if (child_stack != nullptr) bring_in_stack(child_stack);
+    bring_in_thread();
+    const long child = make_child(start);
+    if (child == 0) start.attach();
+    if (child == 0) return 0;
+    const runtime::Fork::Receipt receipt = start.fork->finish_in_parent(child > 0);
+    start.fork.reset();
+    return child < 0 ? child : receipt.result_for(static_cast<int>(child));
+  });
 }
-
-long as_kernel_result(long result) { return result < 0 ? -errno : result; }
 
 // What the child of libc's `clone` starts with, on its new stack.
 struct CloneStart {

@@ -13,6 +13,7 @@
 #include "preload/attach/runtime.h"
 #include "preload/base/next.h"
 #include "preload/base/raw.h"
+#include "preload/heap/allocator.h"
 #include "preload/interpose/fork.h"
 
 extern "C" int __cxa_atexit(void (*handler)(void*), void* argument, void* library);
@@ -33,6 +34,7 @@ void on_exit(void* /*unused*/) {
 
 [[gnu::constructor]] void on_load() {
   const KeptErrno kept;
+  allocator::is_ours();
   find_next_symbols();
   register_fork_handlers();
   runtime::configure();
@@ -44,6 +46,12 @@ void on_exit(void* /*unused*/) {
 [[noreturn]] void exit_now(int status) {
   runtime::leave(true);
   for (;;) raw::call(SYS_exit_group, status);
+}
+
+// A core is dumped in the working directory.
+int after_moving(int result) {
+  if (result == 0) runtime::call({Call::Kind::kNoteDirectory});
+  return result;
 }
 
 // Calls `start(variables)` with what a child needs in order to be paged.
@@ -115,6 +123,9 @@ int exec_list(int (*exec)(const char*, Strings, Strings), const char* path, char
 
 FARHEAP_EXPORT(void, _exit, int status) { exit_now(status); }
 FARHEAP_EXPORT(void, _Exit, int status) { exit_now(status); }
+
+FARHEAP_EXPORT(int, chdir, const char* path) { return after_moving(FARHEAP_NEXT(chdir)(path)); }
+FARHEAP_EXPORT(int, fchdir, int directory) { return after_moving(FARHEAP_NEXT(fchdir)(directory)); }
 
 FARHEAP_EXPORT(int, execve, const char* path, Strings arguments, Strings variables) {
   return exec_path(path, arguments, variables);

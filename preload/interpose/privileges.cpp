@@ -8,6 +8,8 @@
 
 #include "preload/base/next.h"
 #include "preload/base/raw.h"
+#include "preload/heap/allocator.h"
+#include "preload/heap/heap.h"
 
 namespace farheap::privileges {
 
@@ -27,6 +29,8 @@ void before_prctl(long option, long second, long third) {
 
 void before_seccomp(long operation, long filter) {
   const auto* const program = reinterpret_cast<const sock_fprog*>(filter);
+  if (allocator::is_ours())
+    heap::start_jemalloc();  // That takes system calls which glibc's heap never makes.
   // Libraries find out what the kernel offers by calls that it must refuse.
   if (operation == SECCOMP_SET_MODE_STRICT)
     runtime::enter_sandbox({.allows_wrappers = false, .allows_helper = false});

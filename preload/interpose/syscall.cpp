@@ -12,9 +12,9 @@
 #include "preload/attach/runtime.h"
 #include "preload/base/next.h"
 #include "preload/base/raw.h"
-#include "preload/interpose/direct_io.h"
 #include "preload/interpose/fork.h"
 #include "preload/interpose/mappings.h"
+#include "preload/interpose/pinning.h"
 #include "preload/interpose/privileges.h"
 
 namespace farheap {
@@ -73,12 +73,11 @@ std::optional<long> call_to_fork(long number, const Arguments& arguments) {
   return fork_by_system_call(number, arguments, clone.flags);
 }
 
-void before_registering(const Arguments& arguments) {
-  const auto* buffers = reinterpret_cast<const iovec*>(arguments[2]);
-  if (static_cast<unsigned>(arguments[1]) != IORING_REGISTER_BUFFERS || buffers == nullptr) return;
-  for (const iovec& buffer : std::span{buffers, static_cast<unsigned>(arguments[3])}) {
-    before_pinning(buffer.iov_base, buffer.iov_len);
-  }
+long register_with_ring(const Arguments& arguments) {
+  const auto* first = reinterpret_cast<const iovec*>(arguments[2]);
+  const bool has_buffers = static_cast<unsigned>(arguments[1]) == IORING_REGISTER_BUFFERS && first != nullptr;
+  const KeptForPinning kept{{first, has_buffers ? static_cast<unsigned>(arguments[3]) : 0}};
+  return raw::enter(SYS_io_uring_register, arguments);
 }
 
 std::optional<long> call_on_process(long number, const Arguments& arguments) {
@@ -100,13 +99,7 @@ std::optional<long> call_on_process(long number, const Arguments& arguments) {
     case SYS_pivot_root: runtime::acquire(); return call();
     case SYS_unshare: return privileges::change_namespaces(arguments[0], call);
     case SYS_setns: return privileges::change_namespaces(arguments[1], call);
-    case SYS_open: return after_open(call(), arguments[1]);
-    case SYS_openat: return after_open(call(), arguments[2]);
-    case SYS_fcntl: return after_fcntl(call(), arguments[1], arguments[2]);
-    case SYS_openat2:
-    case SYS_io_setup:
-    case SYS_io_uring_setup: return after_open(call(), O_DIRECT);
-    case SYS_io_uring_register: before_registering(arguments); return call();
+    case SYS_io_uring_register: return register_with_ring(arguments);
     case SYS_set_tid_address:
       runtime::keep_local(PageRange::covering(arguments[0], sizeof(int)));
       return call();

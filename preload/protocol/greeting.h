@@ -54,13 +54,19 @@ enum class Offered : std::uint8_t {
   kLimitPipe,
   kLifelineWatched,  // The kernel kills the program once every kLifelineHeld is closed.
   kLifelineHeld,
-  kTripwire,  // A pipe that only the agent holds open.
-  kMemory,    // These three are for a helper that could not open them itself.
+  kTripwire,    // A pipe that only the agent holds open.
+  kHoldingOut,  // The two ends of a pipe that is the helper's alone.
+  kHoldingIn,
+  kStatus,
+  kPagemap,  // These four are for a helper that could not open them itself.
+  kMemory,
   kDevice,
   kFaults,
   kCount,
 };
 using OfferedDescriptors = std::array<int, static_cast<std::size_t>(Offered::kCount)>;
+
+inline constexpr std::size_t kHoldingPages = 64;
 
 // An Offer, or a Welcome.
 struct Reply {
@@ -70,7 +76,8 @@ struct Reply {
 
 // Passes the process's userfaultfd, unless the helper is returning.
 struct Ready {
-  std::uint32_t moves = 0;
+  std::uint32_t can_move = 0;
+  std::uint32_t can_copy = 0;
 };
 
 // Both give the kernel's own result, and never raise SIGPIPE.

@@ -23,7 +23,8 @@ struct Call {
     kForget,  // Replaced in a way that the kernel does not report.
     kAddTraits,
     kDropTraits,
-    kMarkAgain,  // The program has changed what the helper marked its mappings with.
+    kMarkAgain,      // The program has asked for huge pages, which the helper's marks rule out.
+    kNoteDirectory,  // It has changed its working directory.
     kPrefetch,
     kPrefetchList,  // `argument` pages, in `SharedBlock::list`.
     kDemote,
@@ -50,14 +51,19 @@ struct Order {
   };
 
   Kind kind = Kind::kTake;
-  // Without UFFDIO_MOVE a page may be copied and dropped, unless another pin has been announced since.
-  enum class MayCopy : std::uint8_t { kNone, kUnwritable, kAny } may_copy = MayCopy::kNone;
-  std::uint64_t pins_seen = 0;
+  bool moves = false;
+  // What the helper does with a page that it would have to copy, while the process has pinned memory.
+  bool copies_despite_pins = false;
   TakeOrder take;
 };
 
 struct Verdict {
-  enum : std::uint32_t { kPending, kAttached, kRefused };
+  enum : std::uint32_t {
+    kPending,
+    kAttached,
+    kRefused,
+    kAgain,  // Refused, but another fork may do.
+  };
 };
 
 struct SharedBlock {
@@ -86,8 +92,8 @@ struct SharedBlock {
   std::atomic<Page> dropping_end;  // This and `copying_begin` stay until the next run.
   std::atomic<std::uint32_t> drops_begun;
 
-  std::atomic<std::uint64_t> pins_announced;
-  std::atomic<std::uint32_t> must_end;  // The agent has said why.
+  std::atomic<std::uint32_t> helper_id;  // As its faults show it.
+  std::atomic<std::uint32_t> must_end;   // The agent has said why.
   // By the count of forks: whether that child has attached. The agent says if it has, and the child if not.
   std::array<std::atomic<std::uint32_t>, kVerdicts> verdicts;
 
@@ -112,8 +118,12 @@ inline constexpr Page kStaging = kDoorbells + 2;  // Where the helper moves page
 inline constexpr Page kStatistics = kStaging + TakeOrder::kMaxPages;
 inline constexpr Page kStatisticsPages = 2;
 inline constexpr Page kBlock = kStatistics + kStatisticsPages;  // One file holds the block, then the frames.
-inline constexpr Page kBlockPages = round_up(sizeof(SharedBlock), kPageBytes) / kPageBytes;
-inline constexpr Page kFrames = kBlock + kBlockPages;
+// Only these two are dumped. The first tells which core is this process's. Nothing else touches the second,
+// so once it exists there has been a dump.
+inline constexpr Page kCoreMark = kBlock + round_up(sizeof(SharedBlock), kPageBytes) / kPageBytes;
+inline constexpr Page kCoreWitness = kCoreMark + 1;
+inline constexpr Page kFrames = kCoreWitness + 1;
+inline constexpr Page kBlockPages = kFrames - kBlock;
 inline constexpr Page kFramePages = 4 * TakeOrder::kMaxPages;
 inline constexpr Page kPages = kFrames + kFramePages;
 }  // namespace area

@@ -20,8 +20,8 @@ struct Move {
 inline constexpr unsigned long kMove = _IOWR(UFFDIO, 0x05, Move);
 inline constexpr std::uint64_t kMoveFeature = std::uint64_t{1} << 16;
 // Fork events need a privilege, and these do not.
-inline constexpr std::uint64_t kEvents =
-    UFFD_FEATURE_EVENT_REMAP | UFFD_FEATURE_EVENT_REMOVE | UFFD_FEATURE_EVENT_UNMAP;
+inline constexpr std::uint64_t kFeatures =
+    UFFD_FEATURE_THREAD_ID | UFFD_FEATURE_EVENT_REMAP | UFFD_FEATURE_EVENT_REMOVE | UFFD_FEATURE_EVENT_UNMAP;
 
 inline uffdio_range range_of(PageRange pages) { return {.start = pages.address(), .len = pages.bytes()}; }
 

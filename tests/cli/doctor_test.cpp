@@ -18,6 +18,16 @@ Test(doctor, pages_over_the_disk_or_each_node_named) {
   cr_expect_geq(tcp.stat().count("read_bytes"), 8 * kMiB);
 }
 
+Test(doctor, names_the_route_that_a_job_takes) {
+  const bool moves = contains(output_of({"doctor"}), "ok    eviction     move");
+  const PagedOutcome outcome = run_paged({"sh", "-c", "head -c 32M /dev/urandom | tail -c 32M >/dev/null"},
+                                         {.environment = {{"FARHEAP_LOCAL", "8M"}}});
+  cr_assert(outcome.total("pages_evicted") > 0, "%s", outcome.describe().c_str());
+  cr_expect(outcome.reports.back().text("eviction") == (moves ? "move" : "protect"));
+  expect_text(run_farheap({"doctor"}, {.environment = {{"FARHEAP_EVICTION", "protect"}}}).out,
+              "protect, as FARHEAP_EVICTION says");
+}
+
 Test(doctor, a_key_from_a_pipe_reaches_the_agent) {
   const TemporaryDirectory directory;
   output_of({"keygen", directory / "key"});

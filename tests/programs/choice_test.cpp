@@ -91,6 +91,20 @@ Test(choice, filter_that_forbids_paging_leaves_the_program_running_with_one_line
   cr_assert(outcome.status == 0 && is_one_line(outcome.err), "%s", outcome.describe().c_str());
 }
 
+Test(choice, program_whose_userfaultfd_cannot_be_anchored_runs_unpaged_with_one_line) {
+  const NodeProcess node;
+  const PagedOutcome outcome = run_paged(scenario("--without_io_uring_or_aio"), paged_to(node.url()));
+  cr_assert(outcome.status == 0 && is_one_line(outcome.err) && contains(outcome.err, "io_uring or AIO"), "%s",
+            outcome.describe().c_str());
+  cr_assert_eq(outcome.total("pages_evicted"), 0);
+}
+
+Test(choice, copying_leaves_frames_that_the_kernel_refers_to) {
+  const NodeProcess node;
+  assert_paged(run_paged(scenario("--share_frames_with_a_pipe"),
+                         paged_to(node.url(), {{"FARHEAP_EVICTION", "protect"}})));
+}
+
 Test(choice, every_program_by_default) { cr_assert(programs_paged_with({}) == "first second "); }
 Test(choice, only) { cr_assert(programs_paged_with({{"FARHEAP_ONLY", "other, second"}}) == "second "); }
 Test(choice, except) { cr_assert(programs_paged_with({{"FARHEAP_EXCEPT", "second"}}) == "first "); }

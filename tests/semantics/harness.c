@@ -246,3 +246,10 @@ const char* self_path(void) {
   REQUIRE(readlink("/proc/thread-self/exe", path, sizeof path - 1) > 0);
   return path;
 }
+
+const char* beside_self(const char* name) {
+  static char path[PATH_MAX];
+  const char* self = self_path();
+  snprintf(path, sizeof path, "%.*s/%s", (int)(strrchr(self, '/') - self), self, name);
+  return path;
+}

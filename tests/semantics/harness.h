@@ -93,3 +93,4 @@ void await(int fd);
 // An already unlinked file in $TMPDIR (default /var/tmp).
 int temp_file(int flags);
 const char* self_path(void);
+const char* beside_self(const char* name);

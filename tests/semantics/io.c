@@ -1,5 +1,6 @@
 // System calls that read or write cold buffers. Every case copies one filled buffer over another through the
 // kernel, then checks both.
+#include <dlfcn.h>
 #include <linux/aio_abi.h>
 #include <linux/io_uring.h>
 #include <sys/socket.h>
@@ -119,6 +120,19 @@ CASE(vmsplice) {
   check_buffers();
 }
 
+// A pipe holds pages by plain references, as NFS and FUSE do during a direct read. It and the program must go
+// on seeing the same frames.
+ROLE(share_frames_with_a_pipe) {
+  size_t n = 16 * PAGE;
+  char* p = filled_map(BIG, KEY(1));
+  REQUIRE(pipe(channel) == 0 && vmsplice(channel[1], &(struct iovec){p, n}, 1, 0) == (ssize_t)n);
+  CHECK(p + n, BIG - n, KEY(1) + n);
+  push_out();
+  fill(p, n, KEY(2));
+  REQUIRE(read(channel[0], p + n, n) == (ssize_t)n);
+  CHECK(p + n, n, KEY(2));
+}
+
 CASE(syscall_arguments) {
   char* p = filled_heap(BIG, KEY(1));
   char* path = strcpy(p + 4 * UNIT, "/dev/null");
@@ -153,6 +167,22 @@ CASE(proc_self_mem) {
   check_buffers();
 }
 
+// As Julia's compiler does: the memory is made read-only first, and filled bit by bit.
+CASE(write_through_proc_self_mem) {
+  int fd = open("/proc/self/mem", O_RDWR);
+  if (fd < 0) skip("/proc/self/mem is unavailable");
+  char *p = filled_map(BIG, KEY(1)), *fresh = mmap(NULL, PAGE, RW, ANON, -1, 0), data[64];
+  ssize_t (*write_by_libc)(int, const void*, size_t, off_t);
+  REQUIRE((*(void**)& write_by_libc = dlsym(dlopen("libc.so.6", RTLD_NOW), "pwrite")));
+  REQUIRE(mprotect(p, BIG, PROT_READ) == 0 && mprotect(fresh, PAGE, PROT_READ | PROT_EXEC) == 0);
+  REQUIRE(pread(fd, data, sizeof data, (off_t)p + UNIT) == sizeof data);
+  REQUIRE(pwrite(fd, data, sizeof data, (off_t)p + 4 * UNIT) == sizeof data);
+  REQUIRE(write_by_libc(fd, data, sizeof data, (off_t)fresh) == sizeof data);
+  CHECK(p + 4 * UNIT + sizeof data, HALF, KEY(1) + 4 * UNIT + sizeof data);
+  CHECK(p + 4 * UNIT, sizeof data, KEY(1) + UNIT);
+  CHECK(fresh, sizeof data, KEY(1) + UNIT);
+}
+
 #define DEPTH 32
 #define SLICE (HALF / DEPTH)
 
@@ -180,6 +210,25 @@ CASE(linux_aio) {
   aio_transfer(context, fd, IOCB_CMD_PWRITE, from);
   aio_transfer(context, fd, IOCB_CMD_PREAD, to);
   check_buffers();
+}
+
+// Nothing but the kernel's hold on the pages shows that a read is under way.
+CASE(direct_closed_in_flight) {
+  aio_context_t context = 0;
+  if (syscall(SYS_io_setup, 1, &context) != 0) skip("Linux AIO is unavailable");
+  make_buffers();
+  churn_start();
+  for (int round = 0; round < 2; round++) {
+    int fd = temp_file(O_DIRECT);
+    REQUIRE(write(fd, from, HALF) == HALF);
+    fill(to, HALF, KEY(2));
+    struct iocb request = {.aio_fildes = fd, .aio_buf = (uintptr_t)to, .aio_nbytes = HALF};
+    struct io_event event;
+    REQUIRE(syscall(SYS_io_submit, context, 1L, &(struct iocb*){&request}) == 1 && close(fd) == 0);
+    REQUIRE(syscall(SYS_io_getevents, context, 1L, 1L, &event, NULL) == 1 && event.res == HALF);
+    check_buffers();
+  }
+  churn_stop();
 }
 
 // A minimal io_uring with one request in flight.
@@ -264,3 +313,37 @@ static void use_registered_buffer(bool with_fork, bool ring_first) {
 CASE(io_uring_registered) { use_registered_buffer(false, true); }
 CASE(io_uring_registered_fork) { use_registered_buffer(true, true); }
 CASE(late_io_uring) { use_registered_buffer(false, false); }
+
+// Each pin lasts only as long as one read, and io_uring does not mark its pages dirty as it lets go.
+CASE(io_uring_registered_briefly) {
+  size_t n = 16 * PAGE;
+  int fd = temp_file(0);
+  ring_open();
+  make_buffers();
+  REQUIRE(write(fd, from, HALF) == HALF);
+  churn_start();
+  for (size_t at = 0; at < HALF; at += n) {
+    REQUIRE(syscall(SYS_io_uring_register, ring.fd, IORING_REGISTER_BUFFERS, &(struct iovec){to + at, n},
+                    1) == 0);
+    ring_transfer(IORING_OP_READ_FIXED, 0, fd, to + at, n, at);
+    REQUIRE(syscall(SYS_io_uring_register, ring.fd, IORING_UNREGISTER_BUFFERS, NULL, 0) == 0);
+  }
+  churn_stop();
+  check_buffers();
+}
+
+// Memory that was filled before anybody watched it may have huge pages. Here part of one is pinned.
+CASE(pinned_huge_page) {
+  make_buffers();
+  char* p = (char*)inline_call(SYS_mmap, 0, 4 * MIB, RW, ANON, -1, 0);
+  p += -(uintptr_t)p % (2 * MIB);
+  inline_call(SYS_madvise, (long)p, 2 * MIB, MADV_HUGEPAGE, 0, 0, 0);
+  fill(p, 2 * MIB, KEY(3));
+  ring_open();
+  REQUIRE(syscall(SYS_io_uring_register, ring.fd, IORING_REGISTER_BUFFERS, &(struct iovec){p, 16 * PAGE},
+                  1) == 0);
+  witness(to, HALF);
+  push_out();
+  CHECK(p, 2 * MIB, KEY(3));
+  CHECK(from, HALF, KEY(1));
+}

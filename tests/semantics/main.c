@@ -6,7 +6,7 @@ static struct {
   const char* file;
   const char* name;
   void (*run)(void);
-} cases[256];
+} cases[512];
 static size_t case_count;
 
 void add_case(const char* file, const char* name, void (*run)(void)) {

@@ -24,6 +24,7 @@ constexpr const char* kUsage =
   --agent ABSOLUTE_PATH         another build of farheap-agent, such as a sanitized one
   --encrypt                     with FARHEAP_ENCRYPT
   --small                       a sixteenth of the sizes, with 4M local in place of 32M
+  --swap                        with huge pages for all, and swap; in the guest only
   --ordinary-user               as nobody, with only /dev/userfaultfd; in the guest only
 )";
 
@@ -33,6 +34,7 @@ struct Options {
   std::string agent;
   bool encrypt = false;
   bool small = false;
+  bool swap = false;
   bool ordinary_user = false;
   Arguments patterns;
 };
@@ -68,6 +70,7 @@ class Matrix {
     // The build may lie where only its owner can go.
     if (options.ordinary_user || !options.agent.empty()) use_copy(options.agent);
     if (options.ordinary_user) prepare_ordinary_user();
+    if (options.swap) turn_on_huge_pages_and_swap();
   }
 
   Arguments cases() const {
@@ -91,13 +94,11 @@ class Matrix {
     }
     if (outcome.status == kDocumentedLimit && matches(name, documented_limits_))
       return {true, last_line(outcome.err)};
-    const bool by_move = options_.eviction != "protect" && kernel_can_move_pages();
     // docs/compatibility.md has this limit of the copying route.
-    if (!by_move && matches(name, replacing_inline_) && outcome.signal == SIGBUS &&
+    if (options_.eviction != "move" && matches(name, replacing_inline_) && outcome.signal == SIGBUS &&
         contains(outcome.err, "an inline system call replaced the mapping"))
       return {true, "documented limit: " + last_line(outcome.err)};
     if (outcome.status != kPassed || !outcome.out.empty()) return {false, outcome.describe()};
-    if (!by_move && matches(name, pinning_from_the_start_)) return {};
     if (outcome.total("pages_evicted") == 0) {
       return {false, "none of " + std::to_string(outcome.reports.size()) + " reports shows an eviction; " +
                          outcome.describe()};
@@ -119,6 +120,14 @@ class Matrix {
             {.directory = root_});
     if (copy.status != 0) throw std::runtime_error(copy.describe());
     root_ = copy_ / "";
+  }
+
+  static void turn_on_huge_pages_and_swap() {
+    if (rdma_address().empty()) throw std::runtime_error("--swap changes the host: use tests/lab/in-guest");
+    const Outcome outcome =
+        run({"sh", "-ec", R"(PATH=$PATH:/sbin; echo always >/sys/kernel/mm/transparent_hugepage/enabled
+        modprobe zram; echo 256M >/sys/block/zram0/disksize; mkswap /dev/zram0; /run/busybox swapon /dev/zram0)"});
+    if (outcome.status != 0) throw std::runtime_error(outcome.describe());
   }
 
   void prepare_ordinary_user() {
@@ -160,8 +169,6 @@ class Matrix {
   const Arguments documented_limits_{"proc_self_mem", "futex_wake_op", "futex_pi"};
   const Arguments replacing_inline_{"munmap_raw_syscall", "mremap_raw_syscall", "inline_mremap_*",
                                     "inline_map_fixed"};
-  // Without MOVE it is unsafe to evict anything from these.
-  const Arguments pinning_from_the_start_{"direct_*", "linux_aio", "io_uring*"};
 
   Options options_;
   std::string program_;
@@ -171,11 +178,12 @@ class Matrix {
 };
 
 std::optional<Options> parse_options(int argc, char** argv) {
-  static constexpr std::array<option, 7> kFlags{{{"over", required_argument, nullptr, 'o'},
+  static constexpr std::array<option, 8> kFlags{{{"over", required_argument, nullptr, 'o'},
                                                  {"eviction", required_argument, nullptr, 'e'},
                                                  {"agent", required_argument, nullptr, 'a'},
                                                  {"encrypt", no_argument, nullptr, 'c'},
                                                  {"small", no_argument, nullptr, 's'},
+                                                 {"swap", no_argument, nullptr, 'w'},
                                                  {"ordinary-user", no_argument, nullptr, 'u'}}};
   Options options;
   for (int flag = 0; (flag = getopt_long(argc, argv, "", kFlags.data(), nullptr)) != -1;) {
@@ -185,6 +193,7 @@ std::optional<Options> parse_options(int argc, char** argv) {
       case 'a': options.agent = optarg; break;
       case 'c': options.encrypt = true; break;
       case 's': options.small = true; break;
+      case 'w': options.swap = true; break;
       case 'u': options.ordinary_user = true; break;
       default: return std::nullopt;
     }

@@ -1,6 +1,7 @@
 case_sources = files(
-  'address_space.c', 'alloc.c', 'fork.c', 'harness.c', 'io.c', 'lifetime.c', 'main.c', 'mapping.c', 'process.c',
-  'protection.c', 'races.c', 'round_libc.c', 'sandbox.c', 'scenarios.c', 'signals.c', 'tasks.c', 'threads.c',
+  'address_space.c', 'alloc.c', 'allocators.c', 'cores.c', 'fork.c', 'harness.c', 'io.c', 'lifetime.c', 'main.c',
+  'mapping.c', 'process.c', 'protection.c', 'races.c', 'round_libc.c', 'sandbox.c', 'scenarios.c', 'signals.c',
+  'tasks.c', 'threads.c',
 )
 case_settings = {'include_directories': root_include, 'override_options': ['c_std=gnu2x']}
 
@@ -17,14 +18,16 @@ semantics_small = executable(
   'semantics-small', case_sources, 'verbs.c', c_args: ['-D_GNU_SOURCE', '-DUNIT_KIB=64'],
   dependencies: [threads_dep, dependency('libibverbs')], kwargs: case_settings,
 )
-atfork_library = shared_library('atfork', 'atfork_library.c', dependencies: threads_dep)
-growing_library = shared_library('growing', 'growing_library.c')
-static_data_library = shared_library('static', 'static_library.c')
+case_libraries = []
+foreach name : ['atfork', 'auditor', 'growing', 'plugin', 'static']
+  case_libraries += shared_library(name, name + '_library.c', c_args: '-D_GNU_SOURCE', dependencies: threads_dep)
+endforeach
 
 matrix = executable('matrix', 'matrix.cpp', cpp_args: '-O0', dependencies: support_dep)
 
 sample = [
-  'alloc_errors', 'calloc_after_free', 'close_range', 'dontneed', 'fork_both_overwrite', 'fork_cold_libc_state',
+  'alloc_errors', 'calloc_after_free', 'close_range', 'deepbind_plugin', 'direct_closed_in_flight', 'dontneed',
+  'fork_both_overwrite', 'fork_cold_libc_state',
   'fork_raw_syscall', 'handler_during_mmap', 'late_io_uring', 'lost_writes_hot', 'main_thread_exits', 'mremap_move',
   'mremap_raw_syscall', 'privilege_separation', 'setuid_nobody', 'write_barrier',
 ]
@@ -32,7 +35,8 @@ runs = {
   'sample-move': ['process', ['--over=tcp', '--eviction=move', sample]],
   'sample-protect': ['process', ['--over=shm', '--eviction=protect', sample]],
   'sample-rdma': ['guest', ['--small', '--over=rdma', 'fork_both_overwrite', 'rdma_registration']],
-  'rdma': ['guest-long', ['--small', '--over=rdma', 'fork/*', 'io/*']],
+  'rdma': ['guest-long', ['--small', '--over=rdma', '--eviction=move', 'fork/*', 'io/*']],
+  'huge-pages-and-swap': ['guest', ['--small', '--over=shm', '--swap', 'pinned_huge_page', 'direct_closed_in_flight']],
   'ordinary-user': ['guest-long', ['--small', '--over=tcp', '--ordinary-user', 'fork/*']],
 }
 foreach over : ['shm', 'tcp']
@@ -44,12 +48,12 @@ endforeach
 foreach name, run : runs
   test(
     'semantics-' + name, matrix, args: run[1], suite: run[0], timeout: run[0].endswith('long') ? 1500 : 300,
-    depends: [product, semantics, semantics_small, atfork_library, growing_library, static_data_library],
+    depends: [product, semantics, semantics_small, case_libraries],
   )
 endforeach
 
 # Sealing is set up while the program holds the loader's lock.
 test(
   'semantics-encrypted', matrix, args: ['--over=shm', '--encrypt', 'growth_inside_dlopen'],
-  suite: 'process', timeout: 300, depends: [product, semantics, growing_library],
+  suite: 'process', timeout: 300, depends: [product, semantics, case_libraries],
 )

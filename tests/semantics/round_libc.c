@@ -62,10 +62,7 @@ CASE(madvise_by_io_uring) {
 }
 
 CASE(static_array_of_a_plugin) {
-  char path[4096];
-  snprintf(path, sizeof path, "%s", self_path());
-  snprintf(strrchr(path, '/'), sizeof "/libstatic.so", "/libstatic.so");
-  void* plugin = dlopen(path, RTLD_NOW);
+  void* plugin = dlopen(beside_self("libstatic.so"), RTLD_NOW);
   char* array = plugin ? dlsym(plugin, "static_array") : NULL;
   REQUIRE(array);
   fill(array, BIG, KEY(1));
@@ -108,4 +105,42 @@ CASE(inline_mremap_to_and_fro) {
   }
   churn_stop();
   CHECK(here, BIG / 2, KEY(1));
+}
+
+CASE(inline_wipeonfork) {
+  char* p = filled_map(BIG, KEY(1));
+  REQUIRE(inline_call(SYS_madvise, (long)p, BIG / 2, MADV_WIPEONFORK, 0, 0, 0) == 0);
+  pid_t child = must_fork();
+  if (child == 0) {
+    check_first_half_discarded(p);
+    _exit(0);
+  }
+  CHECK_EXIT(child);
+  CHECK(p, BIG, KEY(1));
+}
+
+static atomic_size_t discarded_bytes;
+
+static void* discard_first_half(void* p) {
+  for (size_t step = BIG / 512; discarded_bytes < BIG / 2; discarded_bytes += step) {
+    REQUIRE(inline_call(SYS_madvise, (long)p + discarded_bytes, step, MADV_DONTNEED, 0, 0, 0) == 0);
+    usleep(mix(discarded_bytes) % 10000);
+  }
+  return NULL;
+}
+
+// A child must not find in a page what was discarded before it was forked.
+CASE(inline_discard_during_fork) {
+  char* p = filled_map(BIG, KEY(1));
+  pthread_t thread = start_thread(discard_first_half, p);
+  while (discarded_bytes < BIG / 2) {
+    pid_t child = must_fork();
+    if (child == 0) {
+      CHECK_ZERO(p + discarded_bytes - (discarded_bytes ? PAGE : 0), discarded_bytes ? PAGE : 0);
+      _exit(0);
+    }
+    CHECK_EXIT(child);
+  }
+  join_thread(thread);
+  check_first_half_discarded(p);
 }

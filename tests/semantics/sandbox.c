@@ -74,6 +74,14 @@ CASE(seccomp_inherited_by_exec) {
   CHECK_EXIT(start_role("--fill_and_fork", STDIN_FILENO, STDOUT_FILENO));
 }
 
+// Nothing could keep its userfaultfd open if the agent and the helper were killed.
+ROLE(without_io_uring_or_aio) {
+  static const int calls[] = {SYS_io_uring_setup, SYS_io_setup};
+  filter(calls, COUNT(calls), SECCOMP_RET_ERRNO | ENOSYS, SECCOMP_RET_ALLOW, 0);
+  execl(self_path(), self_path(), "--read_four_times", NULL);
+  fail(HERE, "exec: %m");
+}
+
 // The steps of sshd's sandbox, in its order.
 CASE(privilege_separation) {
   if (geteuid() != 0) skip("only root can change its root directory");

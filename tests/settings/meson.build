@@ -2,7 +2,8 @@ test(
   'settings',
   executable(
     'settings_test',
-    'memory_limit_test.cpp', 'node_url_test.cpp', 'parse_test.cpp', 'properties_test.cpp', 'quantities_test.cpp',
+    'eviction_route_test.cpp', 'memory_limit_test.cpp', 'node_url_test.cpp', 'parse_test.cpp', 'properties_test.cpp',
+    'quantities_test.cpp',
     dependencies: [criterion_dep, support_dep, transport_dep, cpp.find_library('rapidcheck')], cpp_args: '-O0',
   ),
   suite: 'unit', timeout: 120,

@@ -1,1 +1,3 @@
-transport_sources += files('job_id.cpp', 'memory_cap.cpp', 'memory_limit.cpp', 'proc_files.cpp', 'userfaultfd_access.cpp')
+transport_sources += files(
+  'eviction_route.cpp', 'job_id.cpp', 'memory_cap.cpp', 'memory_limit.cpp', 'proc_files.cpp', 'userfaultfd_access.cpp',
+)

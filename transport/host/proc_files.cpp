@@ -1,5 +1,6 @@
 #include "transport/host/proc_files.h"
 
+#include <glob.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -47,6 +48,15 @@ std::string_view read_start_of(const char* path, std::span<char> buffer) {
     filled += count;
   raw::call(SYS_close, descriptor);
   return {buffer.data(), filled};
+}
+
+std::vector<std::string> paths_like(const std::string& pattern) {
+  glob_t found{};
+  std::vector<std::string> paths;
+  if (glob(pattern.c_str(), 0, nullptr, &found) == 0)
+    paths.assign(found.gl_pathv, found.gl_pathv + found.gl_pathc);
+  globfree(&found);
+  return paths;
 }
 
 std::optional<MapsLine> parse_maps_line(std::string_view line) {

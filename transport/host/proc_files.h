@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace farheap {
 
@@ -23,6 +24,9 @@ std::string_view read_start_of(const char* path, std::span<char> buffer);
 
 // The number on the line that starts with `name`, such as "RssAnon:". One given in kB comes back in bytes.
 std::optional<std::uint64_t> proc_field(std::string_view text, std::string_view name);
+
+// The paths that match a shell pattern, in order.
+std::vector<std::string> paths_like(const std::string& pattern);
 
 // The first line of a mapping in a process's `maps` or `smaps`.
 struct MapsLine {

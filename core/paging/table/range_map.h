@@ -20,7 +20,10 @@ inline constexpr Traits kWipeOnFork = 1 << 4;
 inline constexpr Traits kDontFork = 1 << 5;
 inline constexpr Traits kSequential = 1 << 6;
 inline constexpr Traits kRandom = 1 << 7;
-inline constexpr Traits kKeptLocal = kLocked | kPinned | kKernelUse;
+inline constexpr Traits kBeingPinned = 1 << 8;  // By a call that registers it with a device or a ring.
+// These belong to some pages, and not to what their mapping grows by.
+inline constexpr Traits kOfContents = kPinned | kKernelUse | kBeingPinned;
+inline constexpr Traits kKeptLocal = kLocked | kOfContents;
 }  // namespace trait
 
 struct ManagedRange {

@@ -14,8 +14,8 @@ void WriteThrottle::turn(bool on) {
 }
 
 bool WriteThrottle::step(JobRoom* room) {
-  // Protection may not come off while the helper counts on it.
-  if (!is_in_force_ && (is_on_ || !pager_.is_taking())) {
+  // The helper counts on the protection that it has set, and on that which it has taken off.
+  if (!is_in_force_ && !pager_.is_taking()) {
     is_in_force_ = true;
     pager_.ranges().for_each(kAllPages, [this](ManagedRange managed) {
       if (is_in_force_ && (!is_on_ || (managed.traits & trait::kKeptLocal) == 0))

@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "preload/agent/processes/calls.h"
 #include "preload/protocol/uffd.h"
@@ -26,9 +27,8 @@ PageRange pages_between(std::uint64_t begin, std::uint64_t end) {
 
 }  // namespace
 
-void ProcessMemory::set_faults(Watched faults, bool moves) {
+void ProcessMemory::set_faults(Watched faults) {
   faults_ = std::move(faults);
-  moves_ = moves;
   new_faults.reserve(kMessagesPerRead);
 }
 
@@ -65,7 +65,9 @@ bool ProcessMemory::read() {
 void ProcessMemory::take_in(const uffd_msg& message, PageRange copying, bool is_inline) {
   if (message.event == UFFD_EVENT_PAGEFAULT) {
     const auto& fault = message.arg.pagefault;
-    return new_faults.push_back({fault.address >> kPageShift, (fault.flags & UFFD_PAGEFAULT_FLAG_WP) != 0});
+    const Page page = fault.address >> kPageShift;
+    if (copying.contains(page) && fault.feat.ptid == block().helper_id) return fill_for_helper(page);
+    return new_faults.push_back({page, (fault.flags & UFFD_PAGEFAULT_FLAG_WP) != 0});
   }
   MappingChange change{.pages = pages_between(message.arg.remove.start, message.arg.remove.end),
                        .is_inline = is_inline};
@@ -83,6 +85,16 @@ void ProcessMemory::take_in(const uffd_msg& message, PageRange copying, bool is_
   if (change.kind != MappingChange::Kind::kDiscard && !change.pages.clipped_to(copying).empty())
     crossed_drop = change.pages.clipped_to(copying);
   changes.push_back(change);
+}
+
+// The program has discarded a page just as the helper was to copy it. Only this lets the helper go on, so the
+// page cannot have left by its doing.
+void ProcessMemory::fill_for_helper(Page page) {
+  uffdio_copy request{.dst = page << kPageShift,
+                      .src = reinterpret_cast<std::uintptr_t>(zeros.data()),
+                      .len = kPageBytes,
+                      .mode = UFFDIO_COPY_MODE_WP};
+  if (raw::call(SYS_ioctl, faults_.get(), UFFDIO_COPY, &request) != 0) wake(page);
 }
 
 // The helper's drop comes as one event for each mapping in its run, in order. If the program discards the
@@ -141,7 +153,18 @@ bool ProcessMemory::is_gone() const {
   return raw::call(SYS_ioctl, faults_.get(), UFFDIO_ZEROPAGE, &request) == -ESRCH;
 }
 
+void ProcessMemory::mark_for_core(const Ticket& mark) const {
+  std::memcpy(file_.mapping.data() + (area::kCoreMark - area::kBlock) * kPageBytes, &mark, sizeof mark);
+}
+
+bool ProcessMemory::was_dumped() const {
+  constexpr off_t kWitness = (area::kCoreWitness - area::kBlock) * kPageBytes;
+  return lseek(block_file(), kWitness, SEEK_DATA) == kWitness;
+}
+
 Installed ProcessMemory::install(PageRange pages, const std::byte* frames) {
+  if (core != nullptr && frames != nullptr) core->write(pages, frames);
+  if (core != nullptr) return {pages.size()};
   Installed done;
   for (std::uint64_t longest = pages.size(); done.pages < pages.size();) {
     if (!changes.empty()) return {done.pages, Installed::Stop::kChanging};
@@ -174,22 +197,19 @@ void ProcessMemory::wake(Page page) { uffd::wake(faults_.get(), PageRange::singl
 
 bool ProcessMemory::can_take() {
   if (!has_helper_) return false;
-  const char* const found = moves_ ? nullptr : hazard();
-  if (found != nullptr && !std::exchange(has_met_hazard_, true)) untold_hazard = found;
-  return found == nullptr;
+  std::string obstacle = route_.obstacle(view_->directory());
+  if (obstacle.empty()) return true;
+  if (!std::exchange(has_met_obstacle_, true)) untold_obstacle = std::move(obstacle);
+  return false;
 }
 
 void ProcessMemory::take(const TakeOrder& order) {
   Order& shared = block().order;
   shared.take = order;
-  // Most processes have no page that must be copied, and are spared the look for pins.
-  shared.may_copy = Order::MayCopy::kNone;
-  if (!moves_ || has_refused_) {
-    const char* const found = hazard();
-    if (found == nullptr) shared.may_copy = Order::MayCopy::kAny;
-    if (found == PinWatch::kRing) shared.may_copy = Order::MayCopy::kUnwritable;
-  }
-  shared.pins_seen = pins_.announced();
+  shared.moves = route_.moves_now(view_->directory());
+  // Most processes that move have no page that must be copied, and are spared the look at their pins.
+  shared.copies_despite_pins =
+      (!shared.moves || has_refused_) && route_.pins(view_->directory()) == Pins::kHarmless;
   post(Order::Kind::kTake, order.page_count);
 }
 

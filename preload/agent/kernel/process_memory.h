@@ -11,8 +11,9 @@
 
 #include "core/paging/host.h"
 #include "preload/agent/context.h"
-#include "preload/agent/kernel/pin_watch.h"
+#include "preload/agent/kernel/core_file.h"
 #include "preload/agent/kernel/process_view.h"
+#include "preload/agent/kernel/route_watch.h"
 #include "preload/protocol/shared_block.h"
 
 namespace farheap {
@@ -43,9 +44,10 @@ class ProcessMemory final : public Memory {
   }
   PageRange area() const { return {area_, area_ + area::kPages}; }
 
-  void set_faults(Watched faults, bool moves);
+  void set_faults(Watched faults);
   Watched& faults() { return faults_; }
-  bool moves() const { return moves_; }
+  RouteWatch& route() { return route_; }
+  const RouteWatch& route() const { return route_; }
   // `process_directory` must last while the helper does.
   void on_helper_ready(const ProcessView& view);
   Watched& helper_socket() { return helper_; }
@@ -73,6 +75,8 @@ class ProcessMemory final : public Memory {
   void unwatch(PageRange pages) const;
   // Nobody is left in the address space.
   bool is_gone() const;
+  void mark_for_core(const Ticket& mark) const;
+  bool was_dumped() const;
 
   // For an order other than to take: `runs` are at most TakeOrder::kMaxRuns.
   void order(Order::Kind kind, std::span<const PageRange> runs = {});
@@ -94,16 +98,18 @@ class ProcessMemory final : public Memory {
   void vacate(std::span<std::byte> frames) override;
   void lose(const std::string& message) override;
 
+  // While set, pages are installed there instead.
+  std::unique_ptr<CoreFile> core;
   // While set, it is told of each range that is installed.
   std::function<void(PageRange)> on_installed;
-  // What stops eviction, the first time that anything does.
-  const char* untold_hazard = nullptr;
+  // Why eviction stops, the first time that it does.
+  std::string untold_obstacle;
 
  private:
   void take_in(const uffd_msg& message, PageRange copying, bool is_inline);
   bool is_helpers_drop(PageRange pages, PageRange copying);
   bool accepts(long result);
-  const char* hazard() { return pins_.hazard(view_->directory(), block().pins_announced); }
+  void fill_for_helper(Page page);
   void post(Order::Kind kind, std::size_t outcomes);
   void poke() const;
 
@@ -112,7 +118,7 @@ class ProcessMemory final : public Memory {
   Watched faults_;
   Watched helper_;
   const ProcessView* view_ = nullptr;
-  PinWatch pins_;
+  RouteWatch route_;
   std::optional<Order::Kind> outstanding_;
   std::uint32_t orders_ = 0;
   std::uint32_t drops_seen_ = 0;
@@ -120,11 +126,10 @@ class ProcessMemory final : public Memory {
   Page last_dropped_from_ = 0;
   std::size_t outcomes_ = 0;
   TakeReport report_;
-  bool moves_ = false;
   bool has_helper_ = false;
   bool is_reserved_ = false;
   bool must_retry_ = false;
-  bool has_met_hazard_ = false;
+  bool has_met_obstacle_ = false;
   bool has_refused_ = false;
 };
 

@@ -2,6 +2,8 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <linux/capability.h>
+#include <sys/prctl.h>
 
 #include <array>
 #include <memory>
@@ -56,6 +58,7 @@ std::vector<Vma> parse_vmas(std::string_view text) {
            .is_main_stack = name == "[stack]"});
     } else if (!vmas.empty() && line.starts_with("VmFlags:")) {
       vmas.back().traits = traits_in(line);
+      vmas.back().wants_huge_pages = line.find(" hg") != std::string_view::npos;
     } else if (!vmas.empty() && (line.starts_with("Rss:") || line.starts_with("Swap:"))) {
       const std::uint64_t bytes = proc_field(line, line.substr(0, line.find(':') + 1)).value_or(0);
       vmas.back().resident_pages = vmas.back().resident_pages.value_or(0) + bytes / kPageBytes;
@@ -137,6 +140,24 @@ std::uint64_t ProcessView::helper_cpu_ns() const {
 }
 
 Descriptor ProcessView::open_memory() const { return open_in(helper_directory_.get(), "mem"); }
+
+Descriptor ProcessView::open_status() const { return open_in(helper_directory_.get(), "status"); }
+
+// One that was opened with CAP_SYS_ADMIN would show physical addresses to a helper that has no right to them.
+Descriptor ProcessView::open_pagemap() const {
+  __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
+  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> own{};
+  raw::call(SYS_capget, &header, own.data());
+  auto lesser = own;
+  lesser[0].effective &= ~CAP_TO_MASK(CAP_SYS_ADMIN);
+  if (lesser[0].effective == own[0].effective) return Descriptor{dup(pagemap_.get())};
+  // A filter may kill for the call.
+  if (raw::call(SYS_prctl, PR_GET_SECCOMP) != 0 || raw::call(SYS_capset, &header, lesser.data()) != 0)
+    return {};
+  Descriptor pagemap = open_in(helper_directory_.get(), "pagemap");
+  raw::call(SYS_capset, &header, own.data());
+  return pagemap;
+}
 
 bool ProcessView::has_left_helper() const {
   const std::string own = stack_start_in(read_in(directory_, "stat"));

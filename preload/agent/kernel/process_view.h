@@ -21,7 +21,8 @@ struct Vma {
   bool is_executable = false;
   bool is_accessible = false;
   bool is_main_stack = false;
-  // These two come only from `read_vmas_in_full`.
+  // These three come only from `read_vmas_in_full`.
+  bool wants_huge_pages = false;
   Traits traits = 0;
   std::optional<std::uint64_t> resident_pages;
 };
@@ -48,7 +49,10 @@ class ProcessView {
   // Empty once the helper has ended.
   std::string read_status() const;
   std::uint64_t helper_cpu_ns() const;
+  // These three are for the helper.
   Descriptor open_memory() const;
+  Descriptor open_status() const;
+  Descriptor open_pagemap() const;
   // It has made an exec that no wrapper saw, and left the old address space to the helper.
   bool has_left_helper() const;
 

@@ -60,6 +60,7 @@ Status AddressSpace::resume_in_child(const std::vector<PageRange>* maybe_present
                                           describe_errno(static_cast<int>(-result)))};
     }
   }
+  if (Status status = follow_inline_advice(); !status.ok()) return status;
   mark_again();
   if (maybe_present == nullptr) return {};
   for (const PageRange range : *maybe_present)
@@ -77,6 +78,19 @@ Status AddressSpace::resume_in_child(const std::vector<PageRange>* maybe_present
   if (touched == kPageLimit) return {};
   return {Error::kSystem, format_text("touched the page at %#lx inside fork, before it could be fetched",
                                       touched << kPageShift)};
+}
+
+// In a fork child. No event tells of advice about forks.
+Status AddressSpace::follow_inline_advice() {
+  for (const Vma& vma : view_.read_vmas_in_full()) {
+    const std::optional<ManagedRange> managed = pager_.ranges().first_in(vma.pages);
+    const bool is_wiped = (vma.traits & trait::kWipeOnFork) != 0;
+    if (managed && is_wiped) pager_.discard(vma.pages);
+    if (managed && !is_wiped && (managed->traits & trait::kWipeOnFork) != 0)
+      return {Error::kUnsupported,
+              format_text("lacks the memory at %#lx, after an inline MADV_KEEPONFORK", vma.pages.address())};
+  }
+  return {};
 }
 
 void AddressSpace::apply_changes() {
@@ -144,7 +158,7 @@ bool AddressSpace::adopt(ManagedRange fresh) {
 
 void AddressSpace::extend(PageRange growth) {
   const std::optional<ManagedRange> last = pager_.ranges().find(growth.begin - 1);
-  if (last) adopt({growth, static_cast<Traits>(last->traits & ~(trait::kPinned | trait::kKernelUse))});
+  if (last) adopt({growth, static_cast<Traits>(last->traits & ~trait::kOfContents)});
 }
 
 void AddressSpace::change_traits(PageRange range, Traits set, Traits clear) {
@@ -211,9 +225,10 @@ void AddressSpace::discover(Search search) {
 void AddressSpace::adopt_found(std::span<const Vma> vmas, std::size_t index, PageRange gap) {
   const Vma& vma = vmas[index];
   const std::optional<ManagedRange> grown = pager_.ranges().first_in(vma.pages);
-  const Traits traits = grown ? grown->traits & ~(trait::kPinned | trait::kKernelUse)
-                              : vma.traits | (vma.is_main_stack ? trait::kStack : 0);
+  const Traits traits =
+      grown ? grown->traits & ~trait::kOfContents : vma.traits | (vma.is_main_stack ? trait::kStack : 0);
   pager_.adopt({gap, traits});
+  if (vma.wants_huge_pages && vma.resident_pages > 0) memory_.route().note_huge_pages();
   pending_.for_each(gap, [this](ManagedRange part) { pager_.change_traits(part.pages, part.traits, 0); });
   pending_.remove(gap);
   if (!grown && follows_guard(vmas, index))
@@ -228,8 +243,8 @@ void AddressSpace::follow_growth_to(Page page) {
   const std::optional<ManagedRange> above = pager_.ranges().first_in({page, kPageLimit});
   if (above && (above->traits & trait::kStack) != 0 &&
       above->pages.begin - page <= kLargestOrdinaryStackPages && memory_.is_up_to_date()) {
-    return pager_.adopt({{page, above->pages.begin},
-                         static_cast<Traits>(above->traits & ~(trait::kPinned | trait::kKernelUse))});
+    return pager_.adopt(
+        {{page, above->pages.begin}, static_cast<Traits>(above->traits & ~trait::kOfContents)});
   }
   discover(Search::kGrowth);
 }

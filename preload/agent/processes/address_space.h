@@ -53,6 +53,7 @@ class AddressSpace {
  private:
   // Ranges that touch are taken as one, since splitting a mapping would break the program's mremap.
   std::vector<PageRange> stretches(Page from, std::size_t most, Traits without) const;
+  Status follow_inline_advice();
   bool must_put_off(Search search);
   void move(const MappingChange& change);
   bool is_worth_adopting(std::span<const Vma> vmas, std::size_t index) const;

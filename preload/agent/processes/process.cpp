@@ -69,6 +69,7 @@ bool Process::request(Instant now) {
   bool busy = collect();
   if (!memory_.loss.empty() && stage_ == Stage::kServed) doom();
   if (stage_ != Stage::kServed) return busy;
+  note_changes_for_child();
   space_->apply_changes();
   if (memory_.changes.empty()) {
     busy |= take_faults();
@@ -110,9 +111,9 @@ bool Process::take_faults() {
 
 void Process::choose_mode() {
   const bool is_paused = is_starting_ || is_forking_ || is_leaving_ || has_ended_;
-  pager_->set_mode(is_recalled_ || is_going_home_ ? Pager::Mode::kRecalling
-                   : is_paused                    ? Pager::Mode::kPaused
-                                                  : Pager::Mode::kPaging);
+  pager_->set_mode(is_recalled_ || is_going_home_ || memory_.core != nullptr ? Pager::Mode::kRecalling
+                   : is_paused                                               ? Pager::Mode::kPaused
+                                                                             : Pager::Mode::kPaging);
   memory_.reserve_helper(call_ || !space_->marks_are_set() || !throttle_->is_in_force());
 }
 
@@ -122,12 +123,8 @@ bool Process::complete() {
   if (stage_ != Stage::kServed) return busy;
   if (is_recalled_ && pager_->settle() && pager_->is_home())
     observer_.stats().recall.set(static_cast<std::uint64_t>(RecallState::kHome));
-  if (const char* hazard = std::exchange(memory_.untold_hazard, nullptr)) {
-    observer_.say(format_text(
-        "eviction stops while the program has %s, so it may pass its limit; on Linux 6.8 or later, with "
-        "FARHEAP_EVICTION unset, it need not",
-        hazard));
-  }
+  if (!memory_.untold_obstacle.empty()) observer_.say(std::exchange(memory_.untold_obstacle, {}));
+  observer_.stats().paging.evicts_by_move.set(memory_.route().moves() ? 1 : 0);
   return busy || !memory_.loss.empty();
 }
 
@@ -184,7 +181,8 @@ void Process::tick() {
 }
 
 void Process::each_second() {
-  if (memory_.has_helper() && view_.has_left_helper()) return on_replaced();
+  if (memory_.has_helper() && view_.has_left_helper()) return on_program_ended();
+  note_surroundings();
   observer_.advise();
   const bool is_late = memory_.outstanding() &&
                        std::exchange(order_at_second_, memory_.orders_given()) == memory_.orders_given();

@@ -1,5 +1,6 @@
 // One address space that the agent serves. process.cpp has its part in each turn, process_calls.cpp what its
-// threads ask for, and process_life.cpp how it begins and ends. For the pager's thread.
+// threads ask for, process_life.cpp how it begins and ends, and process_core.cpp what its crash leaves. For
+// the pager's thread.
 #pragma once
 
 #include <deque>
@@ -37,8 +38,8 @@ class Process {
   // Sends the Offer to a helper that has said Hello.
   Status greet(Hello::Purpose purpose, Descriptor socket, ProcessView view);
   bool is_running_as(pid_t pid) const { return is_served() && view_.pid() == pid; }
-  // Its program has gone by an exec that no wrapper saw.
-  void on_replaced();
+  // By exit, by a signal, or by an exec that no wrapper saw.
+  void on_program_ended();
 
   // Its part in each turn, as pager.h describes that. Each is true if it did something.
   void on_ready(Source source);
@@ -79,6 +80,9 @@ class Process {
   // What a parent knows of the fork that is under way.
   struct ForkRecord {
     std::optional<std::vector<PageRange>> installed{std::in_place};  // Since the snapshot, unless too many.
+    // Inline calls changed these meanwhile, and nothing tells whether the child has them from before or
+    // after.
+    std::vector<PageRange> changed;
     Descriptor parents_block;
     std::atomic<std::uint32_t>* verdict = nullptr;  // In that block. Null once the parent is gone.
     bool is_void = false;
@@ -103,22 +107,29 @@ class Process {
   std::optional<std::int64_t> finish_with_helper_idle(const Call& call, Instant now);
   std::optional<std::int64_t> prepare_fork(bool child_is_paged);
   void take_snapshot_for_child();
+  void note_changes_for_child();
   bool has_said_all(Instant now) const;
 
   // process_life.cpp
   Status open_pipes();
   Status take_ready();
   void welcome();
-  void on_program_ended();
   void follow_end(Instant now);
   bool child_may_come() const;
   void doom();
   void close();
 
+  // process_core.cpp
+  void note_surroundings();
+  void begin_core();
+  void end_core();
+
   JobContext& job_;
   std::uint64_t id_;
   std::shared_ptr<Family> family_;
   Ticket ticket_;
+  Ticket core_mark_;
+  CoreSite core_site_;
   Stage stage_ = Stage::kExpected;
   Instant stage_since_;
   ProcessView view_;
@@ -157,7 +168,6 @@ class Process {
 
   bool is_fork_child_;
   bool is_returning_ = false;
-  bool is_replaced_ = false;
   bool has_been_told_ = false;
   bool is_detached_ = false;
   bool has_ended_ = false;

@@ -10,7 +10,7 @@ namespace {
 
 using Kind = Call::Kind;
 
-constexpr std::size_t kMaxRangesInstalledDuringFork = 65536;
+constexpr std::size_t kMaxRangesDuringFork = 65536;
 constexpr Duration kPatienceForLastLines = std::chrono::seconds{2};
 
 }  // namespace
@@ -44,8 +44,10 @@ bool Process::answer_doorbell(Instant now) {
 void Process::begin(const Call& call) {
   switch (call.kind) {
     case Kind::kStart:
-      if (is_starting_ && !is_fork_child_) space_->discover(AddressSpace::Search::kFirst);
-      break;
+      if (!is_starting_ || is_fork_child_) break;
+      space_->discover(AddressSpace::Search::kFirst);
+      [[fallthrough]];
+    case Kind::kNoteDirectory: note_surroundings(); break;
     case Kind::kMarkAgain: space_->mark_again(); break;
     case Kind::kPrepareFork:
     case Kind::kDetach:
@@ -77,6 +79,7 @@ void Process::begin(const Call& call) {
 std::optional<std::int64_t> Process::finish(const Call& call, Instant now) {
   switch (call.kind) {
     case Kind::kAdopt: return space_->adopt({call.pages, static_cast<Traits>(call.argument)}) ? 0 : -EINVAL;
+    case Kind::kNoteDirectory: return 0;
     case Kind::kExtend: space_->extend(call.pages); return 0;
     case Kind::kPrefetch:
     case Kind::kPrefetchList:
@@ -97,7 +100,7 @@ std::optional<std::int64_t> Process::finish_with_helper_idle(const Call& call, I
       job_.on_claims_changed();
       return 0;
     case Kind::kAddTraits:
-      if ((traits & trait::kKernelUse) != 0 && throttle_->is_on() &&
+      if ((traits & (trait::kKernelUse | trait::kBeingPinned)) != 0 && throttle_->is_on() &&
           !memory_.write_protect(call.pages, false))
         return std::nullopt;
       space_->change_traits(call.pages, traits, 0);
@@ -153,6 +156,12 @@ std::optional<std::int64_t> Process::prepare_fork(bool child_is_paged) {
   return forks_++;
 }
 
+void Process::note_changes_for_child() {
+  if (fork_ == nullptr) return;
+  if (fork_->changed.size() >= kMaxRangesDuringFork) fork_->changed = {kAllPages};
+  for (const MappingChange& change : memory_.changes) fork_->changed.push_back(change.pages);
+}
+
 // Other threads go on faulting until the kernel copies the process. Their pages are far in the snapshot and
 // present in the child, which is harmless: a page that is present never faults.
 void Process::take_snapshot_for_child() {
@@ -160,8 +169,7 @@ void Process::take_snapshot_for_child() {
   child.pager_.emplace(child.parts(), *pager_);
   child.inherited_bytes_ = child.observer_.stats().paging.resident_bytes.get();
   memory_.on_installed = [record = fork_](PageRange pages) {
-    if (record->installed && record->installed->size() == kMaxRangesInstalledDuringFork)
-      record->installed.reset();
+    if (record->installed && record->installed->size() == kMaxRangesDuringFork) record->installed.reset();
     if (record->installed) record->installed->push_back(pages);
   };
 }

@@ -21,10 +21,12 @@ constexpr Duration kGraceBeforeBlame = milliseconds{50};
 constexpr Duration kPatienceForMessage = milliseconds{250};
 constexpr Duration kPatienceBeforeKill = milliseconds{2500};
 
-Status open_pipe(std::array<Descriptor, 2>& ends) {
+// A user's pipes get smaller once they have many pages in all.
+Status open_pipe(std::array<Descriptor, 2>& ends, std::size_t pages = 1) {
   std::array<int, 2> numbers{};
   if (pipe2(numbers.data(), O_CLOEXEC | O_NONBLOCK) != 0) return system_failure("create a pipe");
   ends = {Descriptor{numbers[0]}, Descriptor{numbers[1]}};
+  fcntl(numbers[0], F_SETPIPE_SZ, pages * kPageBytes);
   return {};
 }
 
@@ -55,6 +57,8 @@ Process::Process(JobContext& job, std::uint64_t id, std::shared_ptr<Family> fami
       id_(id),
       family_(std::move(family)),
       ticket_(random_value<Ticket>()),
+      core_mark_(random_value<Ticket>()),
+      core_site_(parent != nullptr ? parent->core_site_ : CoreSite{}),
       stage_since_(job.now()),
       memory_(std::move(block), family_->profile.area),
       observer_(job, std::move(statistics), family_->profile.command.data(),
@@ -65,6 +69,7 @@ Process::Process(JobContext& job, std::uint64_t id, std::shared_ptr<Family> fami
       parent != nullptr ? parent->observer_.stats().own_limit_bytes.get() : family_->profile.local_bytes;
   observer_.stats().own_limit_bytes.set(limit_bytes);
   if (parent == nullptr) pager_.emplace(parts(), limit_bytes);
+  if (parent != nullptr) memory_.route().inherit(parent->memory_.route());
 }
 
 // The anchor may outlive the address space for a moment, and must not kill the program of an exec.
@@ -103,7 +108,11 @@ Status Process::greet(Hello::Purpose purpose, Descriptor socket, ProcessView vie
   if (returns ? !is_running_as(view.pid()) || memory_.has_helper() : stage_ != Stage::kExpected || !pager_)
     return {Error::kDenied, "the agent was not expecting it"};
   if (Status status = returns ? Status{} : open_pipes(); !status.ok()) return status;
+  std::array<Descriptor, 2> holding;
+  if (Status status = open_pipe(holding, kHoldingPages); !status.ok()) return status;
   view_ = std::move(view);
+  const Descriptor status = view_.open_status();
+  const Descriptor pagemap = view_.open_pagemap();
   const Descriptor memory = view_.open_memory();
   const OfferedDescriptors offered = {returns ? -1 : memory_.block_file(),
                                       observer_.statistics_file(),
@@ -112,6 +121,10 @@ Status Process::greet(Hello::Purpose purpose, Descriptor socket, ProcessView vie
                                       returns ? -1 : lifeline_[0].get(),
                                       lifeline_[1].get(),
                                       tripwire_[0].get(),
+                                      holding[0].get(),
+                                      holding[1].get(),
+                                      status.get(),
+                                      pagemap.get(),
                                       memory.get(),
                                       purpose == Hello::Purpose::kForkChild ? job_.device.get() : -1,
                                       memory_.faults().get()};
@@ -129,6 +142,7 @@ Status Process::greet(Hello::Purpose purpose, Descriptor socket, ProcessView vie
   become(Stage::kGreeted);
   memory_.block().ticket = ticket_;
   memory_.block().key = family_->key;
+  memory_.mark_for_core(core_mark_);
   observer_.begin(view_, family_->log, family_->report);
   return {};
 }
@@ -142,8 +156,10 @@ Status Process::take_ready() {
   if (is_returning_) return {};
   if (!is_userfaultfd(passed[0]))
     return {Error::kMalformed, "the agent did not get its userfaultfd; raise `ulimit -n`"};
-  memory_.set_faults(Watched{job_.poller, std::move(received[0]), token_for(Source::kFaults, id_)},
-                     ready.moves != 0);
+  memory_.set_faults(Watched{job_.poller, std::move(received[0]), token_for(Source::kFaults, id_)});
+  if (!is_fork_child_)
+    memory_.route().begin(static_cast<EvictionRoute>(family_->profile.route), ready.can_move != 0);
+  memory_.route().set_can_copy(ready.can_copy != 0);
   program_ = Watched{job_.poller, Descriptor{dup(view_.pidfd())}, token_for(Source::kProgram, id_)};
   const PageRange doorbells{memory_.area().begin + area::kDoorbells, memory_.area().begin + area::kStaging};
   if (!memory_.faults().is_watched() || !program_.is_watched() ||
@@ -151,10 +167,15 @@ Status Process::take_ready() {
       !memory_.write_protect(PageRange::single(doorbells.begin), true)) {
     return {Error::kSystem, "the agent cannot watch it; raise `ulimit -n`, or see `farheap doctor`"};
   }
-  observer_.stats().paging.evicts_by_move.set(memory_.moves() ? 1 : 0);
+  if (!is_fork_child_) memory_.route().moves_now(view_.directory());
   space_.emplace(*pager_, memory_, view_);
   throttle_.emplace(*pager_, memory_);
   if (birth_ == nullptr) return {};
+  if (std::ranges::any_of(birth_->changed,
+                          [this](PageRange pages) { return pager_->first_absent(pages) < pages.end; })) {
+    if (birth_->verdict != nullptr) *birth_->verdict = Verdict::kAgain;
+    return {Error::kSystem, "may have missed a change that an inline system call made to its mappings"};
+  }
   if (job_.must_throttle(inherited_bytes_)) throttle_->turn(true);
   return space_->resume_in_child(birth_->installed ? &*birth_->installed : nullptr);
 }
@@ -188,18 +209,14 @@ void Process::welcome() {
 
 void Process::on_program_ended() {
   program_.stop();
-  has_ended_ = true;
+  if (!std::exchange(has_ended_, true) && !is_leaving_ && stage_ >= Stage::kServed) begin_core();
   if (!std::exchange(has_reported_, true)) observer_.write_report();
   job_.on_claims_changed();
 }
 
-void Process::on_replaced() {
-  on_program_ended();
-  is_replaced_ = true;
-}
-
 void Process::doom() {
   become(Stage::kDoomed);
+  end_core();
   pager_->set_mode(Pager::Mode::kPaused);
   job_.on_claims_changed();
 }
@@ -210,7 +227,12 @@ void Process::follow_end(Instant now) {
   if (stage_ == Stage::kExpected || (stage_ == Stage::kGreeted && waited > kPatienceForHelper))
     return close();
   if (stage_ == Stage::kServed) {
-    if (is_replaced_ && memory_.has_helper() && !memory_.outstanding()) memory_.order(Order::Kind::kQuit);
+    if (memory_.core != nullptr) {
+      if (!pager_->settle() || !pager_->is_home()) return;
+      end_core();
+      return close();
+    }
+    if (has_ended_ && memory_.has_helper() && !memory_.outstanding()) memory_.order(Order::Kind::kQuit);
     // The child of a vfork may live on in it.
     if (!memory_.has_helper() && !is_returning_ && memory_.is_gone()) close();
     return;
@@ -239,7 +261,7 @@ void Process::follow_end(Instant now) {
 // sealed against writing, there is none.
 bool Process::child_may_come() const {
   if (birth_->is_void || job_.now() - stage_since_ > kPatienceForHelper) return false;
-  return birth_->verdict != nullptr ? *birth_->verdict != Verdict::kRefused
+  return birth_->verdict != nullptr ? *birth_->verdict < Verdict::kRefused
                                     : fcntl(birth_->parents_block.get(), F_ADD_SEALS, F_SEAL_WRITE) != 0;
 }
 

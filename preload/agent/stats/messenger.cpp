@@ -86,8 +86,8 @@ void Messenger::post(Destination destination, std::string line) {
   pthread_attr_destroy(&attributes);
 }
 
-void Messenger::say(const Voice& voice, std::string line) {
-  if (voice.log.file != nullptr) return post(voice.log, std::move(line));
+bool Messenger::say(const Voice& voice, std::string line) {
+  if (voice.log.file != nullptr) return post(voice.log, std::move(line)), true;
   // A copy shares the file's offset, so the program does not write over the line. A filter may kill for
   // asking.
   const long copy =
@@ -96,6 +96,7 @@ void Messenger::say(const Voice& voice, std::string line) {
       copy >= 0 ? static_cast<int>(copy)
                 : openat(open_live_task(voice.process_directory.get()).get(), "fd/2", O_PATH | O_CLOEXEC);
   if (file >= 0) post({std::make_shared<Descriptor>(file), copy >= 0}, std::move(line));
+  return file >= 0;
 }
 
 void Messenger::set_audience(std::shared_ptr<const Voice> voice) {

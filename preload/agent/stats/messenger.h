@@ -30,7 +30,8 @@ struct Voice {
 class Messenger {
  public:
   void post(Destination destination, std::string line);
-  void say(const Voice& voice, std::string line);
+  // False if the process has no standard error.
+  bool say(const Voice& voice, std::string line);
   bool is_idle() const { return unwritten_.load(std::memory_order_acquire) == 0; }
 
   // `log_line` speaks to this process from now on.

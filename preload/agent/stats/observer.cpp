@@ -1,5 +1,7 @@
 #include "preload/agent/stats/observer.h"
 
+#include <poll.h>
+
 #include <algorithm>
 
 #include "core/stats/plain_text.h"
@@ -23,6 +25,7 @@ Observer::Observer(JobContext& job, SharedFile statistics, const std::string& co
   published.started_ns = job.now().time_since_epoch().count();
   published.version.store(PublishedStats::kVersion, std::memory_order_release);
   if (parent == nullptr) return;
+  last_errors_ = parent->last_errors_;
   least_unmanaged_bytes_ = parent->least_unmanaged_bytes_;
   warned_of_thrashing_ = parent->warned_of_thrashing_;
   warned_of_unmanaged_ = parent->warned_of_unmanaged_;
@@ -36,7 +39,10 @@ void Observer::begin(const ProcessView& view, Destination log, Destination repor
 }
 
 void Observer::say(const std::string& message) const {
-  if (voice_ != nullptr) job_.messenger.say(*voice_, "farheap: " + printable(message) + "\n");
+  const std::string line = "farheap: " + printable(message) + "\n";
+  if (voice_ != nullptr && !job_.messenger.say(*voice_, line) && last_errors_.file != nullptr &&
+      wait_for(view_->pidfd(), POLLIN, Instant{}))
+    job_.messenger.post(last_errors_, line);
 }
 
 void Observer::update() {

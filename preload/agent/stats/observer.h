@@ -22,6 +22,8 @@ class Observer {
   void begin(const ProcessView& view, Destination log, Destination report);
   const std::shared_ptr<const Voice>& voice() const { return voice_; }
   void say(const std::string& message) const;
+  // The path of its standard error, for what is said after its end.
+  void remember_errors(Descriptor path) { last_errors_ = {std::make_shared<Descriptor>(std::move(path))}; }
 
   void add_agent_cpu(std::uint64_t nanoseconds) { agent_cpu_ns_ += nanoseconds; }
   void update();
@@ -37,6 +39,7 @@ class Observer {
   SharedFile statistics_;
   const ProcessView* view_ = nullptr;
   std::shared_ptr<const Voice> voice_;
+  Destination last_errors_;
   Destination report_;
   ThrashWatch thrash_;
   Unpageable unpageable_;

@@ -1,7 +1,6 @@
 #include "tools/cli/doctor/host_checks.h"
 
 #include <fcntl.h>
-#include <glob.h>
 #include <linux/capability.h>
 #include <linux/userfaultfd.h>
 #include <sys/ioctl.h>
@@ -13,6 +12,7 @@
 #include "core/settings/quantities.h"
 #include "core/settings/text.h"
 #include "tools/cli/installation.h"
+#include "transport/host/eviction_route.h"
 #include "transport/host/memory_limit.h"
 #include "transport/host/proc_files.h"
 #include "transport/host/userfaultfd_access.h"
@@ -30,14 +30,6 @@ constexpr std::uint64_t kStrictOvercommit = 2;
 
 std::string line_of(const std::string& path) { return std::string(trim(read_proc_file(path).value_or(""))); }
 
-std::vector<std::string> paths_like(const char* pattern) {
-  glob_t found{};
-  std::vector<std::string> paths;
-  if (glob(pattern, 0, nullptr, &found) == 0) paths.assign(found.gl_pathv, found.gl_pathv + found.gl_pathc);
-  globfree(&found);
-  return paths;
-}
-
 bool uses_rdma(const Settings& settings) {
   return std::ranges::count(settings.remote, Scheme::kRdma, &NodeUrl::scheme) != 0;
 }
@@ -52,25 +44,33 @@ Finding check_agent() {
   return path.ok() ? Finding{kOk, "agent", *path} : failure("agent", path.status());
 }
 
-Finding check_kernel(int userfaultfd, const Settings& settings) {
+bool can_move(const uffdio_api& api) { return (api.features & kMoveFeature) != 0; }
+
+Finding check_kernel(const uffdio_api& api) {
   utsname host{};
   uname(&host);
   const std::string kernel = std::string("Linux ") + host.release;
-  uffdio_api api{.api = UFFD_API};
-  if (ioctl(userfaultfd, UFFDIO_API, &api) != 0 || (api.features & UFFD_FEATURE_PAGEFAULT_FLAG_WP) == 0) {
+  if ((api.features & UFFD_FEATURE_PAGEFAULT_FLAG_WP) == 0) {
     return {
         kFail, "kernel", kernel + " cannot write-protect through userfaultfd", {"boot Linux 6.1 or later"}};
   }
   if (sysconf(_SC_PAGESIZE) != kPageBytes) {
     return {kFail, "kernel", kernel + " does not have pages of 4K", {"boot a kernel with 4K pages"}};
   }
-  if ((api.features & kMoveFeature) != 0) return {kOk, "kernel", kernel + ", with MOVE and write-protect"};
-  return {settings.eviction == EvictionRoute::kMove ? kFail : kNote,
-          "kernel",
-          kernel +
-              " has write-protect but not MOVE, so eviction pauses while a program uses O_DIRECT, io_uring "
-              "or pinned memory",
-          {"boot Linux 6.8 or later"}};
+  return {kOk, "kernel", kernel + (can_move(api) ? ", with MOVE and write-protect" : ", with write-protect")};
+}
+
+Finding check_route(const uffdio_api& api, const Settings& settings) {
+  const std::string reason =
+      reason_against_move(read_route_facts(can_move(api), line_of("/proc/self/mounts")));
+  if (settings.eviction == EvictionRoute::kWriteProtect)
+    return {kOk, "eviction", "protect, as FARHEAP_EVICTION says"};
+  if (reason.empty()) return {kOk, "eviction", "move, the faster route"};
+  if (settings.eviction != EvictionRoute::kMove) return {kOk, "eviction", "protect, because " + reason};
+  return {can_move(api) ? kNote : kFail,
+          "eviction",
+          "FARHEAP_EVICTION is move, but " + reason,
+          {"unset FARHEAP_EVICTION"}};
 }
 
 Finding check_seccomp(bool has_userfaultfd) {
@@ -179,7 +179,9 @@ std::vector<Finding> check_host(const Settings& settings) {
   if (userfaultfd.ok()) {
     const Descriptor owned{*userfaultfd};
     findings.push_back({kOk, "userfaultfd", "usable, for faults inside system calls too"});
-    findings.push_back(check_kernel(owned.get(), settings));
+    uffdio_api api{.api = UFFD_API};
+    ioctl(owned.get(), UFFDIO_API, &api);
+    findings.insert(findings.end(), {check_kernel(api), check_route(api, settings)});
   } else {
     findings.push_back(failure("userfaultfd", userfaultfd.status()));
   }

@@ -108,6 +108,7 @@ Status preload_library() {
             "cannot preload " + *library + "; move farheap to a path without ':', ';' or '$'"};
   }
   drop_preloaded_copies();
+  if (std::getenv("LD_AUDIT") != nullptr) put_first("GLIBC_TUNABLES", std::string{kTunableForAudit});
   if (library->find(' ') == std::string::npos) {
     put_first("LD_PRELOAD", *library);
     return {};
