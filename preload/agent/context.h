@@ -75,6 +75,7 @@ class JobContext : public Clock {
   Poller poller;
   SharedFile statistics;
   Descriptor device;  // /dev/userfaultfd, for fork children that have lost the right to open it.
+  bool shares_pagemaps = false;
   Messenger messenger;
   JobRoom room;
   std::unique_ptr<TransferPool> transfers;

@@ -77,6 +77,7 @@ Job::Job(Poller own_poller, SharedFile own_statistics, Descriptor listener, cons
   fcntl(listener.get(), F_SETFL, O_NONBLOCK);
   listener_ = Watched{poller, std::move(listener), token_for(Source::kListener, kAgentListener)};
   device.reset(open(kUserfaultfdDevice, O_RDWR | O_CLOEXEC));
+  shares_pagemaps = give_up_physical_addresses();
   new (&shown()) PublishedJob;
   if (!settings.ok()) return;
   settings->job_id.copy(shown().id.data(), shown().id.size() - 1);

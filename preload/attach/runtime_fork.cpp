@@ -33,7 +33,7 @@ Fork::Receipt Fork::finish_in_parent(bool succeeded) {
 
 long Fork::Receipt::result_for(int child) const {
   if (!verdict) return child;
-  const FutexWord& word = state.block().verdicts[*verdict];
+  FutexWord& word = state.block().verdicts[*verdict];
   siginfo_t ended{};
   for (int looks = 0; word == Verdict::kPending && ended.si_pid == 0 && looks < kMaxLooks; ++looks) {
     futex_wait(word, Verdict::kPending, kLookInterval);
@@ -41,7 +41,8 @@ long Fork::Receipt::result_for(int child) const {
         raw::call(SYS_waitid, P_PID, child, &ended, WEXITED | WNOHANG | WNOWAIT | __WALL, nullptr) != 0)
       break;
   }
-  const std::uint32_t heard = word;
+  std::uint32_t heard = Verdict::kPending;
+  word.compare_exchange_strong(heard, Verdict::kAbandoned);
   if (heard < Verdict::kRefused) return child;
   while (raw::call(SYS_wait4, child, nullptr, __WALL, nullptr) == -EINTR) continue;
   return heard == Verdict::kAgain ? -ERESTART : -EAGAIN;

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <sys/uio.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "preload/helper/gates.h"
@@ -20,6 +21,7 @@ constexpr std::uint64_t kSwapped = std::uint64_t{1} << 62;
 constexpr std::uint64_t kMappedOnce = std::uint64_t{1} << 56;
 
 constexpr int kYieldsBeforeSleep = 1000;
+constexpr int kMillisecondsForRead = 250;
 
 std::uint64_t first_bits(std::size_t count) { return count == 0 ? 0 : ~std::uint64_t{0} >> (64 - count); }
 
@@ -74,9 +76,14 @@ Copier::Result Copier::take_protected(PageRange pages, Presence presence, std::b
                            : Result{pages.size()};  // They cannot be accessed.
 }
 
-// The pipe's own references keep reclaim away until the pages are copied.
+// The pipe's own references keep the frames until they are copied.
 Copier::Result Copier::reclaim(PageRange pages, std::byte* frames) {
   announce_and_advise(pages, MADV_FREE);
+  // One that went to swap in just that moment is gone untested. A read into it gets time to end.
+  const Presences before = look_at(pages);
+  if (std::ranges::count(std::span{before}.first(pages.size()), Presence::kAbsent) != 0 &&
+      block_.order_is_cancelled == 0)
+    raw::call(SYS_poll, nullptr, 0, kMillisecondsForRead);
   let_go(frames, pages.bytes());
   raw::advise(pages, MADV_PAGEOUT);
   const Presences presences = look_at(pages);
@@ -94,6 +101,7 @@ bool Copier::keep(Page page, std::byte* frame) {
   insist_on_protection(page, false);
   if (write_to(page)) return true;
   insist_on_protection(page, true);
+  while (block_.agent_is_reading != 0) raw::call(SYS_sched_yield);  // It may have yet to place the last drop.
   drop(PageRange::single(page), frame);
   return false;
 }

@@ -61,6 +61,7 @@ struct Verdict {
   enum : std::uint32_t {
     kPending,
     kAttached,
+    kAbandoned,  // Its parent has stopped waiting.
     kRefused,
     kAgain,  // Refused, but another fork may do.
   };

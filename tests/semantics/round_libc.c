@@ -107,6 +107,21 @@ CASE(inline_mremap_to_and_fro) {
   CHECK(here, BIG / 2, KEY(1));
 }
 
+// Each page is discarded alone, while its neighbours are on their way out.
+CASE(single_pages_discarded_under_churn) {
+  size_t pages = BIG / 4 / PAGE;
+  char* p = filled_map(pages * PAGE, KEY(1));
+  churn_start();
+  while (!churned_enough()) {
+    fill(p, pages * PAGE, KEY(1));
+    for (size_t i = 0; i < 4 * pages; i++)
+      REQUIRE(inline_call(SYS_madvise, (long)(p + mix(i) % (pages / 4) * 4 * PAGE), PAGE, MADV_DONTNEED, 0, 0,
+                          0) == 0);
+    for (size_t at = PAGE; at < pages * PAGE; at += 4 * PAGE) CHECK(p + at, 3 * PAGE, KEY(1) + at);
+  }
+  churn_stop();
+}
+
 CASE(inline_wipeonfork) {
   char* p = filled_map(BIG, KEY(1));
   REQUIRE(inline_call(SYS_madvise, (long)p, BIG / 2, MADV_WIPEONFORK, 0, 0, 0) == 0);

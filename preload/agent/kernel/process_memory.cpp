@@ -72,7 +72,7 @@ void ProcessMemory::take_in(const uffd_msg& message, PageRange copying, bool is_
   MappingChange change{.pages = pages_between(message.arg.remove.start, message.arg.remove.end),
                        .is_inline = is_inline};
   if (message.event == UFFD_EVENT_REMOVE) {
-    if (outstanding_ && is_helpers_drop(change.pages, copying)) return;
+    if (outstanding_ && take_in_helpers_drop(change, copying)) return;
   } else if (message.event == UFFD_EVENT_UNMAP) {
     change.kind = MappingChange::Kind::kUnmap;
   } else if (message.event == UFFD_EVENT_REMAP) {
@@ -97,23 +97,31 @@ void ProcessMemory::fill_for_helper(Page page) {
   if (raw::call(SYS_ioctl, faults_.get(), UFFDIO_COPY, &request) != 0) wake(page);
 }
 
-// The helper's drop comes as one event for each mapping in its run, in order. If the program discards the
-// very same pages meanwhile, a second event is left over for that. If it splits a mapping while that event
-// waits, the kernel announces the part after the split once more.
-bool ProcessMemory::is_helpers_drop(PageRange pages, PageRange copying) {
+// The helper's drop comes as one event for each mapping in its run, and looks like a discard. So each of its
+// pages is let off once, whoever's event comes first, and only a second mention discards it. If the program
+// splits a mapping while the helper's event waits, the kernel announces the part after the split once more.
+bool ProcessMemory::take_in_helpers_drop(const MappingChange& event, PageRange copying) {
   const SharedBlock& shared = block();
   if (const std::uint32_t drop = shared.drops_begun; std::exchange(drops_seen_, drop) != drop) {
-    undropped_ = {shared.copying_begin, shared.dropping_end};
-    last_dropped_from_ = undropped_.begin;
+    const Page first = last_dropped_from_ = shared.copying_begin;
+    dropping_ = PageRange{first, shared.dropping_end}.clipped_to({first, first + mentioned_.size()});
+    mentioned_.reset();
   }
+  const PageRange pages = event.pages;
+  if (pages.empty() || pages.clipped_to(dropping_) != pages) return false;
   const auto follows_split = [&] {
-    return !copying.empty() && pages.begin > last_dropped_from_ && pages.begin < undropped_.begin &&
-           std::ranges::count(
-               view_->read_vmas(), pages.begin, [](const Vma& vma) { return vma.pages.begin; });
+    return !copying.empty() && pages.begin > last_dropped_from_ &&
+           mentioned_[pages.begin - dropping_.begin] &&
+           std::ranges::count(view_->read_vmas(), pages.begin,
+                              [](const Vma& vma) { return vma.pages.begin; }) != 0;
   };
-  if (pages.end > undropped_.end || (pages.begin != undropped_.begin && !follows_split())) return false;
+  const bool is_repeated = follows_split();
+  for (Page page = pages.begin; page < pages.end; ++page) {
+    if (mentioned_[page - dropping_.begin] && !is_repeated)
+      changes.push_back({.pages = PageRange::single(page), .is_inline = event.is_inline});
+    mentioned_.set(page - dropping_.begin);
+  }
   last_dropped_from_ = pages.begin;
-  undropped_.begin = pages.end;
   return true;
 }
 
@@ -153,7 +161,9 @@ bool ProcessMemory::is_gone() const {
   return raw::call(SYS_ioctl, faults_.get(), UFFDIO_ZEROPAGE, &request) == -ESRCH;
 }
 
-void ProcessMemory::mark_for_core(const Ticket& mark) const {
+void ProcessMemory::mark_for_core(const Ticket& mark) {
+  if (was_dumped())
+    vacate(file_.mapping.bytes().subspan((area::kCoreWitness - area::kBlock) * kPageBytes, kPageBytes));
   std::memcpy(file_.mapping.data() + (area::kCoreMark - area::kBlock) * kPageBytes, &mark, sizeof mark);
 }
 
@@ -237,7 +247,7 @@ const TakeReport* ProcessMemory::collect() {
   const bool is_done = outstanding_ && block().orders_done.load(std::memory_order_acquire) == orders_;
   if (!outstanding_ || (!is_done && has_helper_)) return nullptr;
   outstanding_.reset();
-  undropped_ = {};
+  dropping_ = {};
   drops_seen_ = block().drops_begun;
   if (!is_done || !copy_report(block(), outcomes_, report_)) {
     report_ = {};

@@ -4,6 +4,7 @@
 
 #include <linux/userfaultfd.h>
 
+#include <bitset>
 #include <functional>
 #include <optional>
 #include <string>
@@ -14,7 +15,7 @@
 #include "preload/agent/kernel/core_file.h"
 #include "preload/agent/kernel/process_view.h"
 #include "preload/agent/kernel/route_watch.h"
-#include "preload/protocol/shared_block.h"
+#include "preload/protocol/greeting.h"
 
 namespace farheap {
 
@@ -75,7 +76,8 @@ class ProcessMemory final : public Memory {
   void unwatch(PageRange pages) const;
   // Nobody is left in the address space.
   bool is_gone() const;
-  void mark_for_core(const Ticket& mark) const;
+  // Also forgets any dump so far.
+  void mark_for_core(const Ticket& mark);
   bool was_dumped() const;
 
   // For an order other than to take: `runs` are at most TakeOrder::kMaxRuns.
@@ -107,7 +109,7 @@ class ProcessMemory final : public Memory {
 
  private:
   void take_in(const uffd_msg& message, PageRange copying, bool is_inline);
-  bool is_helpers_drop(PageRange pages, PageRange copying);
+  bool take_in_helpers_drop(const MappingChange& event, PageRange copying);
   bool accepts(long result);
   void fill_for_helper(Page page);
   void post(Order::Kind kind, std::size_t outcomes);
@@ -122,7 +124,8 @@ class ProcessMemory final : public Memory {
   std::optional<Order::Kind> outstanding_;
   std::uint32_t orders_ = 0;
   std::uint32_t drops_seen_ = 0;
-  PageRange undropped_;
+  PageRange dropping_;
+  std::bitset<kHoldingPages> mentioned_;
   Page last_dropped_from_ = 0;
   std::size_t outcomes_ = 0;
   TakeReport report_;

@@ -87,6 +87,16 @@ Descriptor open_live_task(int process_directory) {
   return {};
 }
 
+bool give_up_physical_addresses() {
+  __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
+  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
+  raw::call(SYS_capget, &header, sets.data());
+  if ((sets[0].effective & CAP_TO_MASK(CAP_SYS_ADMIN)) == 0) return true;
+  sets[0].effective &= ~CAP_TO_MASK(CAP_SYS_ADMIN);
+  // A filter may kill for the call.
+  return raw::call(SYS_prctl, PR_GET_SECCOMP) == 0 && raw::call(SYS_capset, &header, sets.data()) == 0;
+}
+
 Result<ProcessView> ProcessView::open(const ucred& helper) {
   ProcessView view;
   view.helper_ = helper.pid;
@@ -142,22 +152,6 @@ std::uint64_t ProcessView::helper_cpu_ns() const {
 Descriptor ProcessView::open_memory() const { return open_in(helper_directory_.get(), "mem"); }
 
 Descriptor ProcessView::open_status() const { return open_in(helper_directory_.get(), "status"); }
-
-// One that was opened with CAP_SYS_ADMIN would show physical addresses to a helper that has no right to them.
-Descriptor ProcessView::open_pagemap() const {
-  __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
-  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> own{};
-  raw::call(SYS_capget, &header, own.data());
-  auto lesser = own;
-  lesser[0].effective &= ~CAP_TO_MASK(CAP_SYS_ADMIN);
-  if (lesser[0].effective == own[0].effective) return Descriptor{dup(pagemap_.get())};
-  // A filter may kill for the call.
-  if (raw::call(SYS_prctl, PR_GET_SECCOMP) != 0 || raw::call(SYS_capset, &header, lesser.data()) != 0)
-    return {};
-  Descriptor pagemap = open_in(helper_directory_.get(), "pagemap");
-  raw::call(SYS_capset, &header, own.data());
-  return pagemap;
-}
 
 bool ProcessView::has_left_helper() const {
   const std::string own = stack_start_in(read_in(directory_, "stat"));

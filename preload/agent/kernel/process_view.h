@@ -30,6 +30,10 @@ struct Vma {
 // The /proc directory of a thread of that process that is alive. Any thread may call it.
 Descriptor open_live_task(int process_directory);
 
+// A pagemap that is opened with CAP_SYS_ADMIN shows them, to a helper too. False if they must be kept. Call
+// it before any verbs device is opened, since that refuses a caller whose credentials have changed.
+bool give_up_physical_addresses();
+
 class ProcessView {
  public:
   // Of the process whose helper is at the other end of a socket. The kernel names both, so neither can lie.
@@ -52,7 +56,7 @@ class ProcessView {
   // These three are for the helper.
   Descriptor open_memory() const;
   Descriptor open_status() const;
-  Descriptor open_pagemap() const;
+  int pagemap() const { return pagemap_.get(); }
   // It has made an exec that no wrapper saw, and left the old address space to the helper.
   bool has_left_helper() const;
 

@@ -5,6 +5,8 @@
 
 #include "core/settings/quantities.h"
 #include "preload/agent/processes/process.h"
+#include "transport/host/proc_files.h"
+#include "transport/os/entropy.h"
 #include "transport/os/system_error.h"
 
 namespace farheap {
@@ -24,6 +26,10 @@ void Process::note_surroundings() {
   CoreSite site{link_in(task, "root"), link_in(task, "cwd")};
   if (site.directory.empty()) return;
   core_site_ = std::move(site);
+  // A dump that the process has survived was gcore's, and must be left as it is.
+  if (memory_.was_dumped() &&
+      proc_field(read_proc_file("status", task.get()).value_or(""), "CoreDumping:") == 0)
+    memory_.mark_for_core(core_mark_ = random_value<Ticket>());
   observer_.remember_errors(Descriptor{openat(task.get(), "fd/2", O_PATH | O_CLOEXEC)});
 }
 

@@ -112,7 +112,6 @@ Status Process::greet(Hello::Purpose purpose, Descriptor socket, ProcessView vie
   if (Status status = open_pipe(holding, kHoldingPages); !status.ok()) return status;
   view_ = std::move(view);
   const Descriptor status = view_.open_status();
-  const Descriptor pagemap = view_.open_pagemap();
   const Descriptor memory = view_.open_memory();
   const OfferedDescriptors offered = {returns ? -1 : memory_.block_file(),
                                       observer_.statistics_file(),
@@ -124,7 +123,7 @@ Status Process::greet(Hello::Purpose purpose, Descriptor socket, ProcessView vie
                                       holding[0].get(),
                                       holding[1].get(),
                                       status.get(),
-                                      pagemap.get(),
+                                      job_.shares_pagemaps ? view_.pagemap() : -1,
                                       memory.get(),
                                       purpose == Hello::Purpose::kForkChild ? job_.device.get() : -1,
                                       memory_.faults().get()};
@@ -173,7 +172,8 @@ Status Process::take_ready() {
   if (birth_ == nullptr) return {};
   if (std::ranges::any_of(birth_->changed,
                           [this](PageRange pages) { return pager_->first_absent(pages) < pages.end; })) {
-    if (birth_->verdict != nullptr) *birth_->verdict = Verdict::kAgain;
+    if (std::uint32_t pending = Verdict::kPending; birth_->verdict != nullptr)
+      birth_->verdict->compare_exchange_strong(pending, Verdict::kAgain);
     return {Error::kSystem, "may have missed a change that an inline system call made to its mappings"};
   }
   if (job_.must_throttle(inherited_bytes_)) throttle_->turn(true);
