@@ -39,6 +39,8 @@ class Memory {
   // False while the helper is busy with something else, or a change of mappings waits for its answer: a
   // pager that is short of room would otherwise follow each order with another.
   virtual bool is_ready() = 0;
+  // True where each call to drop pages costs more than a fault, so that runs should make spans.
+  virtual bool takes_spans() = 0;
   // One order at a time. `Pager::on_taken` follows, before the pager is told of any change to a mapping.
   virtual void take(const TakeOrder& order) = 0;
   // Gives up the memory behind frames of an eviction buffer.

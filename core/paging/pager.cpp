@@ -95,7 +95,7 @@ void Pager::on_fault(Page page) {
   const PageState state = state_.table.state_of(page);
   if (!managed || state == PageState::kResident) {
     // Nearly always an outdated report. Otherwise the kernel has dropped the page since, and it is zero.
-    if (state_.memory.install(PageRange::single(page), nullptr).stop == Installed::Stop::kChanging)
+    if (state_.install(PageRange::single(page), nullptr).stop == Installed::Stop::kChanging)
       state_.memory.wake(page);
     return;
   }
@@ -200,7 +200,7 @@ bool Pager::serve(Waiter& waiter) {
     state_.replacement.note_arrival(waiter.page, entry, Arrival::kDemand);
     return evictor_.put_back(waiter.page);
   }
-  const Installed done = state_.memory.install(PageRange::single(waiter.page), nullptr);
+  const Installed done = state_.install(PageRange::single(waiter.page), nullptr);
   if (done.pages > 0) note_present(PageRange::single(waiter.page));
   return done.stop != Installed::Stop::kChanging;
 }

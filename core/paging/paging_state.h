@@ -1,6 +1,9 @@
 // What a pager's parts share. For the pager's thread.
 #pragma once
 
+#include <algorithm>
+#include <vector>
+
 #include <span>
 
 #include "core/base/fingerprint.h"
@@ -46,6 +49,13 @@ struct PagingState : PagerParts {
     store.retain(slot);
     count_in(slot);
   }
+  // A page in a gap would be dropped with its span, so it waits for the helper's answer.
+  Installed install(PageRange pages, const std::byte* frames) {
+    const auto is_in_the_way = [pages](PageRange gap) { return !gap.clipped_to(pages).empty(); };
+    return std::ranges::any_of(gaps, is_in_the_way) ? Installed{0, Installed::Stop::kChanging}
+                                                    : memory.install(pages, frames);
+  }
+
   void release(Slot slot) {
     if (slot == Slot::kNone) return;
     slots.remove(slot);
@@ -54,6 +64,7 @@ struct PagingState : PagerParts {
 
   PageStore& store = transfers.store();
   RangeMap ranges;
+  std::vector<PageRange> gaps;  // Inside the spans that are being taken.
   PageTable table;
   Replacement replacement{table};
   SlotCensus slots{store};

@@ -23,7 +23,7 @@ constexpr std::uint64_t kMappedOnce = std::uint64_t{1} << 56;
 constexpr int kYieldsBeforeSleep = 1000;
 constexpr int kMillisecondsForRead = 250;
 
-std::uint64_t first_bits(std::size_t count) { return count == 0 ? 0 : ~std::uint64_t{0} >> (64 - count); }
+static_assert(kHoldingPages == 64);
 
 }  // namespace
 
@@ -45,52 +45,55 @@ Copier::~Copier() {
   if (is_guarded_) raw::call(SYS_fcntl, state_[Offered::kTripwire], F_SETFL, 0);
 }
 
-Copier::Result Copier::take(PageRange pages, std::byte* frames) {
-  pages = pages.clipped_to({pages.begin, pages.begin + kHoldingPages});
-  const bool is_locked = raw::call(SYS_msync, pages.address(), pages.bytes(), MS_INVALIDATE) == -EBUSY;
-  const Presence presence = keep_those_like_first(pages);
-  if (is_locked || presence == Presence::kAbsent) return {pages.size()};
+Copier::Result Copier::take(Span span, std::byte* frames) {
+  const Presence found = look_at(span);
+  const bool is_shared = (found.shared & 1) != 0;
+  if ((found.present & 1) == 0) return {1};
+  span = span.before(
+      std::countr_zero((found.present ^ span.pages) | (found.shared ^ (is_shared ? span.pages : 0))));
+  if (raw::call(SYS_msync, span.extent().address(), span.extent().bytes(), MS_INVALIDATE) == -EBUSY)
+    return {span.size()};  // It is locked.
   const AdvisingGate advising{block_};
   if (!advising.is_open() || !guard_against_agents_end()) return {};
-  if (const long result = protect(pages); result != 0) return {result == -EAGAIN ? 0U : 1U};
-  const Result result = take_protected(pages, presence, frames);
+  if (const long result = protect(span); result != 0) return {result == -EAGAIN ? 0U : 1U};
+  const Result result = take_protected(span, is_shared, frames);
   block_.copying_end = 0;
   // If this fails, the agent hears of the next write, and does it then.
-  if (result.out != first_bits(pages.size())) uffd::write_protect(state_[Offered::kFaults], pages, false);
+  if (result.out != first_bits(span.size()))
+    uffd::write_protect(state_[Offered::kFaults], span.extent(), false);
   return result;
 }
 
 // From here nobody can get hold of one of these pages for writing.
-Copier::Result Copier::take_protected(PageRange pages, Presence presence, std::byte* frames) {
+Copier::Result Copier::take_protected(Span span, bool was_shared, std::byte* frames) {
   // io_uring lets go of a registered buffer without marking it dirty.
-  if (!block_.order.copies_despite_pins && has_pinned_memory()) return {pages.size()};
+  if (!block_.order.copies_despite_pins && has_pinned_memory()) return {span.size()};
   // Reclaim leaves a frame that fork has shared. Any writer would have been given a copy of its own.
-  if (presence == Presence::kShared && keep_those_like_first(pages) == Presence::kShared)
-    return drop(pages, frames);
-  long held = hold(pages);
-  if (held > 0) return reclaim({pages.begin, pages.begin + held / kPageBytes}, frames);
-  Page end = pages.begin;
-  while (held == -EFAULT && ++end < pages.end) held = hold(PageRange::single(end));
+  if (const std::uint64_t shared = was_shared ? look_at(span).shared : 0; (shared & 1) != 0)
+    return drop(span.before(std::countr_zero(shared ^ span.pages)), frames);
+  long held = hold(span);
+  if (held > 0) return reclaim(span.first_pages(held / kPageBytes), frames);
+  // Nor can anybody write to those that cannot be accessed at all.
+  std::size_t count = 0;
+  while (held == -EFAULT && ++count < span.first_run().size()) held = hold({span.first + count, 1});
   if (held > 0) let_go(frames, held);
-  return end > pages.begin ? drop({pages.begin, end}, frames)
-                           : Result{pages.size()};  // They cannot be accessed.
+  return count > 0 ? drop(span.before(count), frames) : Result{span.size()};
 }
 
 // The pipe's own references keep the frames until they are copied.
-Copier::Result Copier::reclaim(PageRange pages, std::byte* frames) {
-  announce_and_advise(pages, MADV_FREE);
+Copier::Result Copier::reclaim(Span span, std::byte* frames) {
+  announce_and_advise(span.extent(), MADV_FREE);
   // One that went to swap in just that moment is gone untested. A read into it gets time to end.
-  const Presences before = look_at(pages);
-  if (std::ranges::count(std::span{before}.first(pages.size()), Presence::kAbsent) != 0 &&
-      block_.order_is_cancelled == 0)
+  if (look_at(span).present != span.pages && block_.order_is_cancelled == 0)
     raw::call(SYS_poll, nullptr, 0, kMillisecondsForRead);
-  let_go(frames, pages.bytes());
-  raw::advise(pages, MADV_PAGEOUT);
-  const Presences presences = look_at(pages);
-  Result result{pages.size()};
-  for (std::size_t index = 0; index < pages.size(); ++index) {
-    if (presences[index] == Presence::kAbsent || !keep(pages.begin + index, frames + index * kPageBytes))
-      result.out |= std::uint64_t{1} << index;
+  let_go(frames, span.size() * kPageBytes);
+  raw::advise(span.extent(), MADV_PAGEOUT);
+  const std::uint64_t present = look_at(span).present;
+  Result result;
+  for (std::uint64_t rest = span.pages; rest != 0; rest &= rest - 1, ++result.pages) {
+    const int offset = std::countr_zero(rest);
+    if ((present >> offset & 1) == 0 || !keep(span.first + offset, frames + result.pages * kPageBytes))
+      result.out |= std::uint64_t{1} << result.pages;
   }
   return result;
 }
@@ -102,17 +105,24 @@ bool Copier::keep(Page page, std::byte* frame) {
   if (write_to(page)) return true;
   insist_on_protection(page, true);
   while (block_.agent_is_reading != 0) raw::call(SYS_sched_yield);  // It may have yet to place the last drop.
-  drop(PageRange::single(page), frame);
+  drop({page, 1}, frame);
   return false;
 }
 
 // For pages that nobody can be writing to.
-Copier::Result Copier::drop(PageRange pages, std::byte* frames) {
-  const long bytes = raw::call(SYS_pread64, state_[Offered::kMemory], frames, pages.bytes(), pages.address());
-  if (bytes < static_cast<long>(kPageBytes)) return {1};
-  pages.end = pages.begin + bytes / kPageBytes;
-  announce_and_advise(pages, MADV_DONTNEED);
-  return {pages.size(), first_bits(pages.size())};
+Copier::Result Copier::drop(Span span, std::byte* frames) {
+  std::size_t copied = 0;
+  bool is_whole = true;
+  span.for_each_run([&](PageRange run) {
+    const long bytes = is_whole ? raw::call(SYS_pread64, state_[Offered::kMemory],
+                                            frames + copied * kPageBytes, run.bytes(), run.address())
+                                : 0;
+    copied += std::max(bytes, 0L) / kPageBytes;
+    is_whole = bytes == static_cast<long>(run.bytes());
+  });
+  if (copied == 0) return {1};
+  announce_and_advise(span.first_pages(copied).extent(), MADV_DONTNEED);
+  return {copied, first_bits(copied)};
 }
 
 // The agent must not take the event for a discard of the program's.
@@ -123,9 +133,12 @@ void Copier::announce_and_advise(PageRange pages, int advice) {
   raw::advise(pages, advice);
 }
 
-long Copier::hold(PageRange pages) {
-  const iovec run{reinterpret_cast<void*>(pages.address()), pages.bytes()};
-  return raw::call(SYS_vmsplice, state_[Offered::kHoldingIn], &run, 1, SPLICE_F_NONBLOCK);
+long Copier::hold(Span span) {
+  std::array<iovec, kHoldingPages / 2> runs;
+  std::size_t count = 0;
+  span.for_each_run(
+      [&](PageRange run) { runs[count++] = {reinterpret_cast<void*>(run.address()), run.bytes()}; });
+  return raw::call(SYS_vmsplice, state_[Offered::kHoldingIn], runs.data(), count, SPLICE_F_NONBLOCK);
 }
 
 // With no memory for the copy there is no way on. The agent ends a process that loses its helper.
@@ -134,37 +147,30 @@ void Copier::let_go(std::byte* frames, std::size_t bytes) {
     raw::call(SYS_exit, 0);
 }
 
-Copier::Presences Copier::look_at(PageRange pages) {
+Copier::Presence Copier::look_at(Span span) {
   std::array<std::uint64_t, kHoldingPages> entries;
   const long bytes = raw::call(SYS_pread64, state_[Offered::kPagemap], entries.data(),
-                               pages.size() * sizeof entries[0], pages.begin * sizeof entries[0]);
-  Presences presences{};
+                               span.extent().size() * sizeof entries[0], span.first * sizeof entries[0]);
+  Presence found;
   for (long index = 0; index < bytes / static_cast<long>(sizeof entries[0]); ++index) {
     if ((entries[index] & (kPresent | kSwapped)) == 0) continue;
-    presences[index] = (entries[index] & (kSwapped | kMappedOnce)) != 0 ? Presence::kOwn : Presence::kShared;
+    found.present |= std::uint64_t{1} << index;
+    if ((entries[index] & (kSwapped | kMappedOnce)) == 0) found.shared |= std::uint64_t{1} << index;
   }
-  return presences;
+  return found;
 }
 
-Copier::Presence Copier::keep_those_like_first(PageRange& pages) {
-  const Presences presences = look_at(pages);
-  std::size_t count = 1;
-  while (count < pages.size() && presences[count] == presences[0]) ++count;
-  pages.end = pages.begin + count;
-  return presences[0];
-}
-
-// Shortens `pages` until they lie in one mapping, as older kernels need.
-long Copier::protect(PageRange& pages) {
+// Shortens the span until it lies in one mapping, as older kernels need.
+long Copier::protect(Span& span) {
   const TakingGate gate{block_};
   if (!gate.is_open()) return -EAGAIN;
-  long result = uffd::write_protect(state_[Offered::kFaults], pages, true);
-  while (result == -ENOENT && pages.size() > 1) {
-    pages.end = pages.begin + pages.size() / 2;
-    result = uffd::write_protect(state_[Offered::kFaults], pages, true);
+  long result = uffd::write_protect(state_[Offered::kFaults], span.extent(), true);
+  while (result == -ENOENT && span.size() > 1) {
+    span = span.first_pages(span.size() / 2);
+    result = uffd::write_protect(state_[Offered::kFaults], span.extent(), true);
   }
-  block_.copying_begin = pages.begin;
-  block_.copying_end = result == 0 ? pages.end : 0;
+  block_.copying_begin = span.first;
+  block_.copying_end = result == 0 ? span.extent().end : 0;
   return result;
 }
 

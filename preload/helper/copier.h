@@ -5,6 +5,7 @@
 // reclaim: if it goes, nobody held it and nothing has written to it since before the copy.
 #pragma once
 
+#include "preload/helper/span.h"
 #include "preload/helper/state.h"
 
 namespace farheap::helper {
@@ -27,26 +28,28 @@ class Copier {
   Copier(const Copier&) = delete;
   ~Copier();
 
-  // Deals with the first few of `pages`, which have consecutive frames.
-  Result take(PageRange pages, std::byte* frames);
+  // Deals with the first few of its pages, which have consecutive frames.
+  Result take(Span span, std::byte* frames);
 
  private:
-  enum class Presence : std::uint8_t { kAbsent, kShared, kOwn };
-  using Presences = std::array<Presence, kHoldingPages>;
+  // A bit for each page of a span's extent.
+  struct Presence {
+    std::uint64_t present = 0;
+    std::uint64_t shared = 0;  // With a relative, since a fork.
+  };
 
-  Presences look_at(PageRange pages);
-  Presence keep_those_like_first(PageRange& pages);
+  Presence look_at(Span span);
   bool guard_against_agents_end();
-  long protect(PageRange& pages);
+  long protect(Span& span);
   void insist_on_protection(Page page, bool on);
   bool has_pinned_memory();
-  long hold(PageRange pages);
+  long hold(Span span);
   void let_go(std::byte* frames, std::size_t bytes);
   void announce_and_advise(PageRange pages, int advice);
-  Result take_protected(PageRange pages, Presence presence, std::byte* frames);
-  Result reclaim(PageRange pages, std::byte* frames);
+  Result take_protected(Span span, bool was_shared, std::byte* frames);
+  Result reclaim(Span span, std::byte* frames);
   bool keep(Page page, std::byte* frame);
-  Result drop(PageRange pages, std::byte* frames);
+  Result drop(Span span, std::byte* frames);
 
   State& state_;
   SharedBlock& block_ = state_.block();

@@ -29,11 +29,20 @@ class Taker {
 
   void take() {
     if (moves_) uffd::watch(faults_, staging(), UFFDIO_REGISTER_MODE_WP);
-    std::size_t position = 0;
-    std::size_t done = 1;
-    for (PageRange run : std::span{order_.take.runs}.first(order_.take.run_count)) {
-      for (; !run.empty() && done > 0; run.begin += done, position += done)
-        done = moves_ ? move_some(run, position) : copy_some(run, position);
+    std::size_t passed = 0;  // Pages of this run and later ones that have been dealt with.
+    for (std::size_t index = 0, position = 0; index < order_.take.run_count;) {
+      const PageRange run = order_.take.runs[index];
+      if (passed >= run.size()) {
+        passed -= run.size();
+        ++index;
+        continue;
+      }
+      const PageRange rest{run.begin + passed, run.end};
+      const std::size_t done =
+          moves_ ? move_some(rest, position) : copy_some(span_from(rest, index), position);
+      if (done == 0) break;
+      passed += done;
+      position += done;
     }
     // While it is watched, dropping it would be an event that the agent had to read.
     if (moves_) uffd::unwatch(faults_, staging());
@@ -57,9 +66,15 @@ class Taker {
     return pages;
   }
 
+  Span span_from(PageRange first, std::size_t index) const {
+    Span span = Span::of(first);
+    while (++index < order_.take.run_count && order_.take.joins[index]) span.add(order_.take.runs[index]);
+    return span;
+  }
+
   // Both deal with the first few pages, and say how many: none if the order must end here.
-  std::size_t copy_some(PageRange pages, std::size_t position) {
-    const Copier::Result result = copier_.take(pages, frame(position));
+  std::size_t copy_some(Span span, std::size_t position) {
+    const Copier::Result result = copier_.take(span, frame(position));
     for (std::size_t index = 0; index < result.pages; ++index)
       places_[position + index] = (result.out >> index & 1) != 0 ? Place::kFrame : Place::kStays;
     return result.pages;
@@ -90,7 +105,7 @@ class Taker {
       if (result == -EINVAL && pages.size() > 1) {
         pages.end = pages.begin + pages.size() / 2;  // It may span two mappings.
       } else if (result == -EINVAL) {
-        return copy_some(whole, position);
+        return copy_some(Span::of(whole), position);
       } else if (result != -EAGAIN) {
         return note(position, 1, Place::kStays);
       } else {

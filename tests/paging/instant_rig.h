@@ -50,6 +50,7 @@ struct InstantRig final : Memory, Clock {
   Installed install(PageRange pages, const std::byte* /*frames*/) override { return {pages.size()}; }
   void wake(Page /*page*/) override {}
   bool can_take() override { return true; }
+  bool takes_spans() override { return false; }
   bool is_ready() override { return true; }
   void take(const TakeOrder& /*order*/) override {}
   void vacate(std::span<std::byte> /*frames*/) override {}

@@ -47,6 +47,7 @@ class ModelMemory : public Memory {
   Installed install(PageRange pages, const std::byte* frames) override;
   void wake(Page page) override { (*this)[page].woken = true; }
   bool can_take() override { return true; }
+  bool takes_spans() override { return takes_spans_; }
   bool is_ready() override { return !is_helper_busy; }
   void take(const TakeOrder& order) override;
   void vacate(std::span<std::byte> frames) override;
@@ -72,6 +73,7 @@ class ModelMemory : public Memory {
   Taken take(ModelPage& page);
 
   Parts parts_;
+  bool takes_spans_ = parts_.random.one_in(2);
   std::vector<ModelPage> pages_;
   std::uint64_t present_pages_ = 0;
   TakeOrder order_;

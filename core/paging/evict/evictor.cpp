@@ -15,6 +15,7 @@ constexpr Duration kRestWithoutRoom = std::chrono::milliseconds{20};
 Evictor::Evictor(PagingState& state) : state_(state) {
   static_assert(kMaxBufferPages <= kMaxTransferPages);
   CHECK(state.evict_frames.size() >= kFrames * kPageBytes);
+  state.gaps.reserve(TakeOrder::kMaxRuns);
   for (std::uint32_t index = 0; index < kBuffers; ++index) {
     buffers_[index].kind = Transfer::Kind::kWrite;
     buffers_[index].key = &state.key;
@@ -90,16 +91,26 @@ PageRange Evictor::next_victims(std::uint64_t max_pages) {
     pages_since_retry_ -= stuck.size() * kPagesPerRetriedPage;
     return stuck;
   }
-  const PageRange victims = replacement.next_victims(max_pages);
+  const PageRange victims = replacement.next_victims(max_pages, state_.memory.takes_spans());
   if (has_stuck) pages_since_retry_ += victims.size();
   return victims;
+}
+
+void Evictor::add_run(PageRange run) {
+  const Page after = order_.run_count > 0 ? order_.runs[order_.run_count - 1].end : run.end;
+  bool joins = state_.memory.takes_spans() && after <= run.begin && run.begin - after < Tile::kPages &&
+               state_.ranges.find(run.begin)->pages.contains(after - 1);
+  for (Page page = after; joins && page < run.begin; ++page) joins = state_.table.is_absent(page);
+  if (joins) state_.gaps.push_back({after, run.begin});
+  order_.joins[order_.run_count] = joins;
+  order_.runs[order_.run_count++] = run;
 }
 
 void Evictor::order_or_keep(PageRange victims) {
   state_.ranges.for_each(victims, [this](ManagedRange part) {
     const bool kept = (part.traits & trait::kKeptLocal) != 0;
     const bool ordered = !kept && order_.run_count < TakeOrder::kMaxRuns;
-    if (ordered) order_.runs[order_.run_count++] = part.pages;
+    if (ordered) add_run(part.pages);
     if (ordered && state_.probes != nullptr) state_.probes->evict(part.pages);
     for (Page page = part.pages.begin; page < part.pages.end; ++page) {
       PageEntry& entry = state_.table.at(page);
@@ -115,6 +126,7 @@ void Evictor::order_or_keep(PageRange victims) {
 
 void Evictor::on_taken(const TakeReport& report) {
   CHECK(is_taking());
+  state_.gaps.clear();
   std::size_t index = 0;
   for (const PageRange run : std::span{order_.runs}.first(std::exchange(order_.run_count, 0))) {
     for (Page page = run.begin; page < run.end; ++page, ++index) {
@@ -207,7 +219,7 @@ void Evictor::on_finished(Transfer& transfer) {
 bool Evictor::put_back(Page page) {
   PageEntry& entry = state_.table.at(page);
   const std::byte* const frame = address_of(static_cast<std::uint32_t>(entry.frame()));
-  if (state_.memory.install(PageRange::single(page), frame).stop == Installed::Stop::kChanging) return false;
+  if (state_.install(PageRange::single(page), frame).stop == Installed::Stop::kChanging) return false;
   abandon(entry);
   state_.replacement.admit(page, entry);
   return true;

@@ -76,6 +76,7 @@ class Evictor final : TransferOwner {
   std::byte* address_of(std::uint32_t frame) const { return &state_.evict_frames[frame * kPageBytes]; }
 
   PageRange next_victims(std::uint64_t max_pages);
+  void add_run(PageRange run);
   void order_or_keep(PageRange victims);
   void follow(Page page, Taken outcome, Fingerprint fingerprint);
   // False if the buffer must go on waiting for slots.

@@ -20,6 +20,9 @@ struct TakeOrder {
   // Changed pages go to consecutive frames from this one. There is a frame for every page.
   std::uint32_t first_frame = 0;
   std::array<PageRange, kMaxRuns> runs;
+  // The pages between this run and the one before are managed and absent, and stay so until the answer. Runs
+  // that are joined like that make a span, which the helper can drop in one call.
+  std::array<bool, kMaxRuns> joins;
   std::array<bool, kMaxPages> has_copy;
   std::array<Fingerprint, kMaxPages> copies;
 };

@@ -113,8 +113,7 @@ bool Fetcher::install(FetchBatch& batch) {
       ++batch.installed;
       continue;
     }
-    const Installed done =
-        state_.memory.install(run, batch.zeros ? nullptr : batch.ios[batch.installed].frame);
+    const Installed done = state_.install(run, batch.zeros ? nullptr : batch.ios[batch.installed].frame);
     for (Page page = run.begin; page < run.begin + done.pages; ++page) admit(page);
     batch.installed += done.pages;
     if (done.stop == Installed::Stop::kChanging) return false;

@@ -44,6 +44,11 @@ class PageTable {
     return entry != nullptr ? entry->state() : PageState::kEmpty;
   }
 
+  bool is_absent(Page page) const {
+    const PageState state = state_of(page);
+    return state != PageState::kResident && state != PageState::kTaking;
+  }
+
   // Calls `visit(page, entry)` for each page of `range` that is not empty, in order. It takes time in
   // proportion to those pages, not to the range.
   template <typename Visit>

@@ -95,6 +95,7 @@ class ProcessMemory final : public Memory {
   Installed install(PageRange pages, const std::byte* frames) override;
   void wake(Page page) override;
   bool can_take() override;
+  bool takes_spans() override { return !route_.moves(); }
   bool is_ready() override { return !outstanding_ && changes.empty() && !is_reserved_; }
   void take(const TakeOrder& order) override;
   void vacate(std::span<std::byte> frames) override;
