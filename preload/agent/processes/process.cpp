@@ -70,6 +70,7 @@ bool Process::request(Instant now) {
   if (!memory_.loss.empty() && stage_ == Stage::kServed) doom();
   if (stage_ != Stage::kServed) return busy;
   note_changes_for_child();
+  busy |= !memory_.changes.empty() && !memory_.outstanding();
   space_->apply_changes();
   if (memory_.changes.empty()) {
     busy |= take_faults();
