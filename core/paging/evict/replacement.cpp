@@ -24,7 +24,7 @@ constexpr std::uint64_t kMinGracePages = 512;
 // Each run costs a TLB shootdown, so a page may be this much dearer if it makes a run longer.
 constexpr float dearest_follower(float bar) { return bar * 1.5F + 0.05F; }
 // In faults, for all its pages together.
-constexpr float kCostOfSpan = 3;
+constexpr float kCostOfSpan = 1.5F;
 // The bar lags behind a change. It is raised for a search with each round of pages that it passes over.
 constexpr std::uint64_t kRoundPages = 4096;
 constexpr unsigned kRoundsBeforeAnyRate = 8;
