@@ -2,7 +2,6 @@
 #pragma once
 
 #include <tuple>
-#include <utility>
 
 #include "core/base/log.h"
 #include "core/paging/evict/replacement.h"
@@ -51,11 +50,9 @@ struct Cache {
   }
 
   void evict() {
-    const PageRange victims = replacement.next_victims(kLongestRun, in_spans);
+    const PageRange victims = replacement.next_victims(kLongestRun);
     CHECK(!victims.empty());
     ++runs;
-    while (after_last < victims.begin && table.is_absent(after_last)) ++after_last;
-    spans += std::exchange(after_last, victims.end) != victims.begin ? 1 : 0;
     evictions += victims.size();
     for (Page page = victims.begin; page < victims.end; ++page) {
       replacement.note_departure(page, table.at(page));
@@ -72,9 +69,6 @@ struct Cache {
   Replacement replacement{table};
   std::uint64_t evictions = 0;
   std::uint64_t runs = 0;
-  bool in_spans = false;
-  std::uint64_t spans = 0;
-  Page after_last = 0;
 };
 
 }  // namespace farheap::testing

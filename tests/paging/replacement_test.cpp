@@ -153,22 +153,6 @@ Test(replacement, runs_stay_long_when_the_limit_falls_below_what_is_young) {
   cr_assert_gt(cache.evictions / cache.runs, Cache::kLongestRun / 2);
 }
 
-Test(replacement, scattered_victims_make_few_spans_and_miss_no_more) {
-  const auto after_random_reads = [](bool in_spans) {
-    Cache cache{kCapacity / 4};
-    cache.in_spans = in_spans;
-    Random random{7};
-    for (Page read = 0; read < 8 * kCapacity; ++read)
-      cache.touch(PageRange::single(random.below(kCapacity)), Arrival::kDemand);
-    return std::pair{cache.spans, cache.evictions};
-  };
-  const auto [spans, evictions] = after_random_reads(true);
-  const auto [plain_spans, plain_evictions] = after_random_reads(false);
-  cr_assert_lt(spans, plain_spans, "%lu spans, and %lu without", spans, plain_spans);
-  cr_assert_gt(evictions / spans, 8, "%lu pages in %lu spans", evictions, spans);
-  cr_assert_lt(evictions, plain_evictions * 101 / 100);
-}
-
 Test(replacement, stuck_pages_are_tried_in_turn) {
   Cache cache{kCapacity};
   cache.touch({0, 300}, Arrival::kFresh);

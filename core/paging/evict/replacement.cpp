@@ -23,8 +23,6 @@ constexpr std::uint64_t kGraceDivisor = 50;
 constexpr std::uint64_t kMinGracePages = 512;
 // Each run costs a TLB shootdown, so a page may be this much dearer if it makes a run longer.
 constexpr float dearest_follower(float bar) { return bar * 1.5F + 0.05F; }
-// In faults, for all its pages together.
-constexpr float kCostOfSpan = 1.5F;
 // The bar lags behind a change. It is raised for a search with each round of pages that it passes over.
 constexpr std::uint64_t kRoundPages = 4096;
 constexpr unsigned kRoundsBeforeAnyRate = 8;
@@ -164,35 +162,22 @@ Page Replacement::find_victim() {
   }
 }
 
-bool Replacement::may_follow(Page page, float slack) {
+bool Replacement::may_follow(Page page) {
   const Tile* tile = table_->tile_of(page);
   if (tile == nullptr || (tile->ordinary & Tile::bit_of(page)) == 0) return false;
   const PageEntry& entry = *table_->find(page);
   if (is_young(entry)) return false;
   const ReturnRates::Kind kind = kind_of(entry, circumstances_of(entry, class_of(heat_at(page), kHeats)));
-  if (rates_.rate_of(kind) > dearest_follower(rates_.bar()) + slack) return false;
+  if (rates_.rate_of(kind) > dearest_follower(rates_.bar())) return false;
   rates_.on_seen(kind);
   return true;
 }
 
-// The first page of the next tile if there is none.
-Page Replacement::next_present_in_tile(Page page) const {
-  while (page % Tile::kPages != 0 && table_->is_absent(page)) ++page;
-  return page;
-}
-
-PageRange Replacement::next_victims(std::uint64_t max_pages, bool in_spans) {
+PageRange Replacement::next_victims(std::uint64_t max_pages) {
   if (size_of(Residency::kCold) > 0) return withdraw_all(cold_.next_run(max_pages));
   if (tiles_.empty()) return {};
-  const auto slack = [&] { return in_spans ? kCostOfSpan / static_cast<float>(span_pages_) : 0; };
-  Page first = in_spans ? next_present_in_tile(hand_) : 0;
-  if (first % Tile::kPages == 0 || !may_follow(first, slack())) {
-    first = find_victim();
-    span_pages_ = 0;
-  }
-  PageRange victims = PageRange::single(first);
-  for (++span_pages_; victims.size() < max_pages && may_follow(victims.end, slack()); ++span_pages_)
-    ++victims.end;
+  PageRange victims = PageRange::single(find_victim());
+  while (victims.size() < max_pages && may_follow(victims.end)) ++victims.end;
   hand_ = victims.end;
   return withdraw_all(victims);
 }

@@ -34,8 +34,7 @@ class Replacement {
   void withdraw(Page page, const PageEntry& entry);
 
   // Withdraws at most `max_pages` adjacent pages, the next to go, and marks them as being taken.
-  // With `in_spans`, it would rather go on past absent pages than begin elsewhere.
-  PageRange next_victims(std::uint64_t max_pages, bool in_spans = false);
+  PageRange next_victims(std::uint64_t max_pages);
   // Likewise, of those that are stuck, each in its turn.
   PageRange next_stuck(std::uint64_t max_pages) { return withdraw_all(stuck_.next_run(max_pages)); }
   // Records that a victim has left. Call it before the entry gets its new state.
@@ -84,8 +83,7 @@ class Replacement {
   bool is_young(const PageEntry& entry) const;
   float rate_accepted_after(float rounds) const;
   Page find_victim();
-  bool may_follow(Page page, float slack);
-  Page next_present_in_tile(Page page) const;
+  bool may_follow(Page page);
   PageRange withdraw_all(PageRange pages);
 
   PageTable* table_;
@@ -95,8 +93,7 @@ class Replacement {
   PageSet stuck_;
   std::array<std::uint64_t, 4> sizes_{};
   Random random_{1};
-  Page hand_ = 0;                 // Where the search goes on. At the start of a tile, it draws another.
-  std::uint64_t span_pages_ = 0;  // The victims that lead up to the hand.
+  Page hand_ = 0;  // Where the search goes on. At the start of a tile, it draws another.
   std::uint64_t capacity_ = 0;
   std::uint64_t arrivals_ = 0;
   std::uint64_t tick_pages_ = 1;
