@@ -14,11 +14,17 @@ preload_sources = files(
   'base/libc_symbols.cpp', 'base/startup_heap.cpp', 'base/sync.cpp',
   'heap/allocator.cpp', 'heap/big_blocks.cpp', 'heap/first_heap.cpp', 'heap/fork_locks.cpp', 'heap/heap.cpp',
   'heap/malloc.cpp', 'heap/new.cpp', 'heap/purge.cpp',
-  'helper/anchor.cpp', 'helper/confine.cpp', 'helper/copier.cpp', 'helper/helper.cpp', 'helper/join.cpp',
-  'helper/orders.cpp',
   'interpose/fork.cpp', 'interpose/hints.cpp', 'interpose/lifetime.cpp',
   'interpose/mappings.cpp', 'interpose/mman.cpp', 'interpose/own_memory.cpp', 'interpose/pinning.cpp',
   'interpose/privileges.cpp', 'interpose/syscall.cpp', 'interpose/threads.cpp',
+)
+
+# The compiler must not turn its loops into calls of libc, which the program may have replaced.
+helper_lib = static_library(
+  'farheap-helper',
+  'helper/anchor.cpp', 'helper/confine.cpp', 'helper/copier.cpp', 'helper/helper.cpp', 'helper/join.cpp',
+  'helper/orders.cpp',
+  dependencies: transport_dep, cpp_args: guest_args + ['-fno-builtin'], gnu_symbol_visibility: 'hidden', pic: true,
 )
 
 jemalloc_archive = dependency('jemalloc').get_variable('libdir') / 'libjemalloc_pic.a'
@@ -50,5 +56,5 @@ endforeach
 farheap_library = shared_library(
   'farheap', preload_sources, renamed_jemalloc,
   dependencies: transport_dep, cpp_args: guest_args + ['-fno-plt'], gnu_symbol_visibility: 'hidden',
-  link_args: preload_link_args, link_depends: 'exports.map', install: true,
+  link_with: helper_lib, link_args: preload_link_args, link_depends: 'exports.map', install: true,
 )

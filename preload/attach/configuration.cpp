@@ -12,6 +12,7 @@
 #include "core/settings/parse.h"
 #include "core/settings/table.h"
 #include "preload/attach/environment.h"
+#include "preload/attach/own_objects.h"
 #include "preload/base/raw.h"
 #include "preload/protocol/uffd.h"
 #include "transport/host/job_id.h"
@@ -160,7 +161,7 @@ const Configuration& read_configuration() {
       environment::set(kJobVariable, settings.job_id = new_job_id());
     }
     log_path = settings.log_file.c_str();
-    configuration.paged = pages_program(settings, program_invocation_name);
+    configuration.paged = !has_sanitizer() && pages_program(settings, program_invocation_name);
   } else {
     log_line("%s runs unpaged: %s", program_invocation_short_name, parsed.status().message().c_str());
   }

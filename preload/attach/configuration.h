@@ -19,7 +19,7 @@ struct Configuration {
   // variable, then the few others that the agent needs.
   std::vector<const char*> variables;
   std::size_t own_variables = 0;
-  bool paged = false;  // Not ruled out by FARHEAP_ONLY, FARHEAP_EXCEPT or a bad setting.
+  bool paged = false;  // Not ruled out by FARHEAP_ONLY, FARHEAP_EXCEPT, a sanitizer or a bad setting.
 };
 
 // By FARHEAP_ONLY or FARHEAP_EXCEPT. It changes nothing, so it may be asked inside any call to `malloc`.

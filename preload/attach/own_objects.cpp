@@ -10,6 +10,8 @@
 #include "preload/base/raw.h"
 
 extern "C" void* __libc_stack_end;
+// Every sanitizer with a heap of its own has this.
+extern "C" [[gnu::weak, gnu::visibility("default")]] std::size_t __sanitizer_get_heap_size();
 
 namespace farheap {
 namespace {
@@ -46,6 +48,11 @@ std::array<PageRange, 5> pages_used_before_attaching() {
           static_data_near(reinterpret_cast<std::uintptr_t>(&heap_has_started)),
           pages_of(__builtin_thread_pointer(), kPageBytes), PageRange::covering(stack, top - stack)};
 }
+
+bool has_sanitizer() { return &__sanitizer_get_heap_size != nullptr; }
+
+// AddressSanitizer would refuse to run behind any preloaded library.
+FARHEAP_EXPORT(const char*, __asan_default_options) { return "verify_asan_link_order=0"; }
 
 bool maps_without_libc() {
   // The program comes first. Go's linker gives it a note, which may lie among others.

@@ -136,6 +136,8 @@ const Configuration* configuration() { return state.configuration; }
 
 bool is_managing() { return phase() <= Phase::kAttached; }
 
+bool is_excluded() { return phase() == Phase::kExcluded; }
+
 bool is_attached() { return state.phase.load(std::memory_order_seq_cst) == Phase::kAttached; }
 
 const PagingCounters* counters() {

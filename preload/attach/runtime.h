@@ -22,6 +22,8 @@ const Configuration* configuration();
 
 // False where the wrappers should stand aside: in a program that is not paged.
 bool is_managing();
+// It was never meant to be.
+bool is_excluded();
 bool is_attached();
 // Null unless attached.
 const PagingCounters* counters();

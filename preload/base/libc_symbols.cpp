@@ -24,34 +24,26 @@ std::uint32_t hash_of(std::string_view name) {
 
 }  // namespace
 
+// Not by dl_iterate_phdr, which a sanitizer that has yet to start may have replaced.
 LibcSymbols::LibcSymbols() {
-  dl_iterate_phdr([](dl_phdr_info* object, std::size_t,
-                     void* self) { return static_cast<LibcSymbols*>(self)->read(*object) ? 1 : 0; },
-                  this);
-}
-
-bool LibcSymbols::read(const dl_phdr_info& object) {
-  const std::span segments{object.dlpi_phdr, object.dlpi_phnum};
-  const auto holding = [&](const void* address) {
-    return std::ranges::find_if(segments, [&](const ElfW(Phdr) & segment) {
-      return segment.p_type == PT_LOAD &&
-             reinterpret_cast<ElfW(Addr)>(address) - object.dlpi_addr - segment.p_vaddr < segment.p_memsz;
-    });
-  };
-  if (holding(gnu_get_libc_version()) == segments.end()) return false;
-  base_ = object.dlpi_addr;
-  const ElfW(Addr) dynamic = std::ranges::find(segments, PT_DYNAMIC, &ElfW(Phdr)::p_type)->p_vaddr;
-  for (const auto* entry = reinterpret_cast<const ElfW(Dyn)*>(base_ + dynamic); entry->d_tag != DT_NULL;
-       ++entry) {
+  const auto inside = reinterpret_cast<ElfW(Addr)>(gnu_get_libc_version());
+  const link_map* libc = _r_debug.r_map;
+  while (inside < libc->l_addr || inside > reinterpret_cast<ElfW(Addr)>(libc->l_ld)) libc = libc->l_next;
+  base_ = libc->l_addr;
+  for (const ElfW(Dyn)* entry = libc->l_ld; entry->d_tag != DT_NULL; ++entry) {
     if (entry->d_tag == DT_SYMTAB) symbols_ = reinterpret_cast<ElfW(Sym)*>(entry->d_un.d_ptr);
     if (entry->d_tag == DT_STRTAB) names_ = reinterpret_cast<const char*>(entry->d_un.d_ptr);
     if (entry->d_tag == DT_GNU_HASH) hashes_ = reinterpret_cast<const std::uint32_t*>(entry->d_un.d_ptr);
   }
-  const ElfW(Phdr)& home = *holding(symbols_);
+  const auto& header = *reinterpret_cast<const ElfW(Ehdr)*>(base_);
+  const std::span segments{reinterpret_cast<const ElfW(Phdr)*>(base_ + header.e_phoff), header.e_phnum};
+  const ElfW(Phdr)& home = *std::ranges::find_if(segments, [&](const ElfW(Phdr) & segment) {
+    return segment.p_type == PT_LOAD &&
+           reinterpret_cast<ElfW(Addr)>(symbols_) - base_ - segment.p_vaddr < segment.p_memsz;
+  });
   segment_ = PageRange::covering(base_ + home.p_vaddr, home.p_memsz);
   protection_ = PROT_READ | ((home.p_flags & PF_X) != 0 ? PROT_EXEC : 0) |
                 ((home.p_flags & PF_W) != 0 ? PROT_WRITE : 0);
-  return true;
 }
 
 ElfW(Sym) * LibcSymbols::next_named(std::string_view name, const ElfW(Sym) * after) const {

@@ -34,7 +34,6 @@ class LibcSymbols {
   void redirect(std::initializer_list<Redirection> redirections) const;
 
  private:
-  bool read(const dl_phdr_info& object);
   // A name has a symbol for each of its versions. Null after the last.
   ElfW(Sym) * next_named(std::string_view name, const ElfW(Sym) * after) const;
 

@@ -3,7 +3,9 @@
 #include <dlfcn.h>
 
 #include "preload/attach/configuration.h"
+#include "preload/attach/own_objects.h"
 #include "preload/base/libc_symbols.h"
+#include "preload/base/next.h"
 #include "preload/base/raw.h"
 #include "preload/heap/heap.h"
 #include "preload/interpose/mappings.h"
@@ -66,8 +68,12 @@ constinit Owner owner = Owner::kUndecided;
 Owner decide() {
   const KeptErrno kept;
   const LibcSymbols libc;
-  if (is_ruled_out_by_name() || !comes_from_libc(libc, "malloc") || !comes_from_libc(libc, "free"))
-    return owner = Owner::kProgram;
+  if (has_sanitizer() || is_ruled_out_by_name() || !comes_from_libc(libc, "malloc") ||
+      !comes_from_libc(libc, "free")) {
+    owner = Owner::kProgram;
+    find_next_symbols();  // Later, `dlsym` might have a message to free before it could find `free`.
+    return owner;
+  }
   heap::open(libc);
   take_libcs_place(libc);
   own_memory::take_libcs_place(libc);

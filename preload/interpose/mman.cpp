@@ -2,6 +2,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "preload/attach/runtime.h"
 #include "preload/base/next.h"
 #include "preload/base/raw.h"
 #include "preload/interpose/mappings.h"
@@ -11,16 +12,24 @@ namespace farheap {
 using Address = std::uintptr_t;
 using raw::with_errno;
 
+// A program that is left alone may have another library that follows its mappings.
 FARHEAP_EXPORT(long, mmap, Address address, size_t bytes, int protection, int flags, int file, long offset) {
+  if (runtime::is_excluded())
+    return FARHEAP_NEXT_AS(long(Address, size_t, int, int, int, long), "mmap")(address, bytes, protection,
+                                                                               flags, file, offset);
   return with_errno(mappings::map(address, bytes, protection, flags, file, offset));
 }
 
 FARHEAP_EXPORT(long, mmap64, Address address, size_t bytes, int protection, int flags, int file,
                long offset) {
+  if (runtime::is_excluded())
+    return FARHEAP_NEXT_AS(long(Address, size_t, int, int, int, long), "mmap64")(address, bytes, protection,
+                                                                                 flags, file, offset);
   return with_errno(mappings::map(address, bytes, protection, flags, file, offset));
 }
 
 FARHEAP_EXPORT(long, munmap, Address address, size_t bytes) {
+  if (runtime::is_excluded()) return FARHEAP_NEXT_AS(int(Address, size_t), "munmap")(address, bytes);
   return with_errno(mappings::unmap(address, bytes));
 }
 

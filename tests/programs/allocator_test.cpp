@@ -29,6 +29,18 @@ Test(allocator, a_program_that_is_ruled_out_keeps_glibcs) {
   cr_expect_neq(run_paged(scenario("--require_glibc_malloc"), {}).status, 0);
 }
 
+Test(allocator, a_sanitized_program_runs) {
+  const TemporaryDirectory directory;
+  write_file(directory / "main.c",
+             "#include <stdlib.h>\nint main(void) { free(calloc(1, 100 << 20)); return 0; }\n");
+  for (const std::string sanitizer : {"address", "leak"}) {
+    const Outcome built =
+        run({"cc", "-fno-builtin", "-fsanitize=" + sanitizer, "main.c"}, {.directory = directory.path()});
+    cr_assert(built.status == 0, "%s", built.describe().c_str());
+    expect_success({directory / "a.out"}, {{"FARHEAP_LOCAL", "8M"}});
+  }
+}
+
 Test(allocator, a_preloaded_clock_may_allocate) {
   expect_success(scenario("--allocate_a_while"),
                  {{"LD_PRELOAD", build_path("tests/semantics/libplugin.so")}});
