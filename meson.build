@@ -20,6 +20,12 @@ endif
 # For all code that is linked into the preloaded library.
 guest_args = ['-fno-exceptions', '-ffunction-sections', '-fdata-sections', '-ftls-model=initial-exec']
 
+# For all that is installed, which needs only libc, from version 2.34.
+standalone_args = [
+  '-static-libstdc++', '-static-libgcc', '-Wl,--gc-sections', '-Wl,-z,noexecstack',
+  '-Wl,--wrap=_dl_find_object,--wrap=arc4random,--wrap=arc4random_buf,--undefined=__wrap__dl_find_object',
+]
+
 subdir('core')
 subdir('transport')
 # A sanitizer brings its own malloc, so it cannot share a process with the preloaded library.

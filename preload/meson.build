@@ -1,7 +1,7 @@
 subdir('agent')
 # Built here, so that the library finds it beside itself in a build tree.
 farheap_agent = executable(
-  'farheap-agent', agent_main, dependencies: agent_dep, link_args: ['-static-libstdc++', '-static-libgcc', '-Wl,--gc-sections'],
+  'farheap-agent', agent_main, dependencies: agent_dep, link_args: standalone_args,
   install: true, install_dir: get_option('libdir') / 'farheap',
 )
 if not with_preload
@@ -43,8 +43,8 @@ own_operators = {
     '_ZdlPv', '_ZdlPvm', '_ZdaPv', '_ZdaPvm', '_ZdlPvRKSt9nothrow_t', '_ZdaPvRKSt9nothrow_t',
   ],
 }
-preload_link_args = [
-  '-static-libstdc++', '-static-libgcc', '-Wl,-z,now', '-Wl,-z,nodelete', '-Wl,--gc-sections', '-lm',
+preload_link_args = standalone_args + [
+  '-Wl,-z,now', '-Wl,-z,nodelete', '-lm',
   '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
 ]
 foreach own, operators : own_operators

@@ -16,6 +16,7 @@ transport_lib = static_library(
   'farheap-transport', transport_sources,
   dependencies: core_dep, cpp_args: guest_args, pic: true, gnu_symbol_visibility: 'hidden',
 )
-transport_dep = declare_dependency(link_with: transport_lib, dependencies: [core_dep, threads_dep])
+ciphers = [cpp.find_library('sodium', static: true), cpp.find_library('IPSec_MB', static: true)]
+transport_dep = declare_dependency(link_with: transport_lib, dependencies: [core_dep, threads_dep, ciphers])
 
 subdir('api')

@@ -76,7 +76,7 @@ Status check_ability(const Settings& settings) {
   if (settings.eviction == EvictionRoute::kMove && (api.features & uffd::kMoveFeature) == 0)
     return {Error::kUnsupported, "FARHEAP_EVICTION=move needs Linux 6.8 or later; unset it"};
   if ((api.features & UFFD_FEATURE_PAGEFAULT_FLAG_WP) == 0)
-    return {Error::kUnsupported, "this kernel's userfaultfd cannot write-protect; use Linux 6.1 or later"};
+    return {Error::kUnsupported, "this kernel's userfaultfd cannot write-protect; use Linux 5.14 or later"};
   return {};
 }
 

@@ -216,7 +216,7 @@ void Transaction::change_traits(PageRange pages, Traits set, Traits clear) const
 
 void keep_local(PageRange pages) {
   change_traits(pages, trait::kKernelUse, 0);
-  if (is_attached()) raw::advise(pages, MADV_POPULATE_READ);
+  if (is_attached()) raw::touch(pages);
 }
 
 void acquire() {

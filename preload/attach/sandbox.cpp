@@ -31,7 +31,6 @@ constexpr auto kWrappers = std::to_array<Need>({
     {SYS_futex, {0, FUTEX_WAIT_PRIVATE}},
     {SYS_madvise, {0, 0, MADV_DONTFORK}},
     {SYS_madvise, {0, 0, MADV_NOHUGEPAGE}},
-    {SYS_madvise, {0, 0, MADV_POPULATE_READ}},
 });
 
 constexpr auto kHelper = std::to_array<Need>({

@@ -1,11 +1,13 @@
 // What the library's wrappers share: how they are exported, and how they reach the kernel. Any thread.
 #pragma once
 
+#include <linux/futex.h>
 #include <sys/syscall.h>
 
 #include <array>
 #include <cerrno>
 #include <cstdint>
+#include <ctime>
 
 #include "core/paging/table/page.h"
 #include "transport/host/raw_call.h"
@@ -27,6 +29,13 @@ inline long with_errno(long result) {
 
 inline long advise(PageRange pages, int advice) {
   return call(SYS_madvise, pages.address(), pages.bytes(), advice);
+}
+
+// Reads from each page that can be read, by a futex wait that ends at once.
+inline void touch(PageRange pages) {
+  const timespec no_time{};
+  for (Page page = pages.begin; page < pages.end; ++page)
+    call(SYS_futex, page << kPageShift, FUTEX_WAIT_PRIVATE, 0x7a57a57a, &no_time);
 }
 
 inline int process_id() { return static_cast<int>(call(SYS_getpid)); }

@@ -55,18 +55,19 @@ Copier::Result Copier::take(Span span, std::byte* frames) {
     return {span.size()};  // It is locked.
   const AdvisingGate advising{block_};
   if (!advising.is_open() || !guard_against_agents_end()) return {};
-  if (const long result = protect(span); result != 0) return {result == -EAGAIN ? 0U : 1U};
+  const bool protects = is_shared || block_.order.may_protect_pinned;
+  if (const long result = begin(span, protects); result != 0) return {result == -EAGAIN ? 0U : 1U};
   const Result result = take_protected(span, is_shared, frames);
   block_.copying_end = 0;
   // If this fails, the agent hears of the next write, and does it then.
-  if (result.out != first_bits(span.size()))
+  if (protects && result.out != first_bits(span.size()))
     uffd::write_protect(state_[Offered::kFaults], span.extent(), false);
   return result;
 }
 
-// From here nobody can get hold of one of these pages for writing.
 Copier::Result Copier::take_protected(Span span, bool was_shared, std::byte* frames) {
-  // io_uring lets go of a registered buffer without marking it dirty.
+  // io_uring lets go of a registered buffer without marking it dirty. Protection keeps it from taking one
+  // now.
   if (!block_.order.copies_despite_pins && has_pinned_memory()) return {span.size()};
   // Reclaim leaves a frame that fork has shared. Any writer would have been given a copy of its own.
   if (const std::uint64_t shared = was_shared ? look_at(span).shared : 0; (shared & 1) != 0)
@@ -77,7 +78,10 @@ Copier::Result Copier::take_protected(Span span, bool was_shared, std::byte* fra
   std::size_t count = 0;
   while (held == -EFAULT && ++count < span.first_run().size()) held = hold({span.first + count, 1});
   if (held > 0) let_go(frames, held);
-  return count > 0 ? drop(span.before(count), frames) : Result{span.size()};
+  const Span closed = span.before(count);
+  const bool is_protected =
+      count > 0 && uffd::write_protect(state_[Offered::kFaults], closed.extent(), true) == 0;
+  return is_protected ? drop(closed, frames) : Result{span.size()};
 }
 
 // The pipe's own references keep the frames until they are copied.
@@ -101,6 +105,7 @@ Copier::Result Copier::reclaim(Span span, std::byte* frames) {
 // A page that stays must be made dirty again, or reclaim could take it later, unseen. One that cannot be is
 // read-only, or has gone after all.
 bool Copier::keep(Page page, std::byte* frame) {
+  if (write_to(page)) return true;
   insist_on_protection(page, false);
   if (write_to(page)) return true;
   insist_on_protection(page, true);
@@ -160,11 +165,11 @@ Copier::Presence Copier::look_at(Span span) {
   return found;
 }
 
-// Shortens the span until it lies in one mapping, as older kernels need.
-long Copier::protect(Span& span) {
+// Older kernels protect one mapping at a time, so the span may get shorter.
+long Copier::begin(Span& span, bool protects) {
   const TakingGate gate{block_};
-  if (!gate.is_open()) return -EAGAIN;
-  long result = uffd::write_protect(state_[Offered::kFaults], span.extent(), true);
+  if (!gate.is_open() || (!protects && !is_up_to_date(state_))) return -EAGAIN;
+  long result = protects ? uffd::write_protect(state_[Offered::kFaults], span.extent(), true) : 0;
   while (result == -ENOENT && span.size() > 1) {
     span = span.first_pages(span.size() / 2);
     result = uffd::write_protect(state_[Offered::kFaults], span.extent(), true);

@@ -40,7 +40,7 @@ class Copier {
 
   Presence look_at(Span span);
   bool guard_against_agents_end();
-  long protect(Span& span);
+  long begin(Span& span, bool protects);
   void insist_on_protection(Page page, bool on);
   bool has_pinned_memory();
   long hold(Span span);

@@ -1,11 +1,16 @@
 // The helper's side of the two gates that shared_block.h describes.
 #pragma once
 
-#include "preload/base/raw.h"
-#include "preload/base/sync.h"
-#include "preload/protocol/shared_block.h"
+#include "preload/helper/state.h"
+#include "preload/protocol/uffd.h"
 
 namespace farheap::helper {
+
+// False while the agent has yet to read a change of mappings. The call has no effect.
+inline bool is_up_to_date(State& state) {
+  return uffd::write_protect(state[Offered::kFaults], PageRange::single(state.area + area::kStack), false) !=
+         -EAGAIN;
+}
 
 // Held around each call that the kernel would refuse while a change of mappings is unread.
 class TakingGate {

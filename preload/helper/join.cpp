@@ -141,6 +141,7 @@ bool set_up_faults(State& state, Ready& ready) {
   uffdio_api api{.api = UFFD_API, .features = uffd::kFeatures};
   if (!state.did("use userfaultfd", raw::call(SYS_ioctl, faults, UFFDIO_API, &api))) return false;
   ready.can_move = (api.features & uffd::kMoveFeature) != 0 ? 1 : 0;
+  ready.can_protect_pinned = (api.features & uffd::kProtectsPinnedFeature) != 0 ? 1 : 0;
   *state.address_of(area::kDoorbells) = *state.address_of(area::kDoorbells + 1) = std::byte{1};
   raw::advise({state.area + area::kStaging, state.area + area::kStatistics}, MADV_DONTNEED);
   return true;

@@ -17,12 +17,6 @@ namespace {
 
 constexpr int kMaxAttempts = 4;
 
-// False while the agent has yet to read a change of mappings. The call has no effect.
-bool is_up_to_date(State& state) {
-  return uffd::write_protect(state[Offered::kFaults], PageRange::single(state.area + area::kStack), false) !=
-         -EAGAIN;
-}
-
 class Taker {
  public:
   explicit Taker(State& state) : state_(state), faults_(state[Offered::kFaults]) {}

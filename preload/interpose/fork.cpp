@@ -51,11 +51,7 @@ struct ForkInProgress {
 constinit thread_local ForkInProgress in_progress;
 
 void bring_in(const void* start, std::size_t bytes) {
-  const PageRange pages = pages_of(start, bytes);
-  if (!runtime::is_attached() || raw::advise(pages, MADV_POPULATE_READ) == 0) return;
-  // One at a time, since some may be guard pages.
-  for (Page page = pages.begin; page < pages.end; ++page)
-    raw::advise(PageRange::single(page), MADV_POPULATE_READ);
+  if (runtime::is_attached()) raw::touch(pages_of(start, bytes));
 }
 
 void bring_in_stack(const void* top) {

@@ -46,20 +46,13 @@ PageRange from_first_absent(PageRange pages) {
   return {static_cast<Page>(runtime::call({Kind::kFindAbsent, 0, pages})), pages.end};
 }
 
-// Waits for the pages as a read would, but passes over those that cannot be read.
-void touch(PageRange pages) {
-  if (raw::advise(pages, MADV_POPULATE_READ) == 0) return;
-  for (Page page = pages.begin; page < pages.end; ++page)
-    raw::advise(PageRange::single(page), MADV_POPULATE_READ);
-}
-
 // The mark is set even while there is no pager, for the one that may come.
 void pin(PageRange pages) {
   runtime::change_traits(pages, trait::kPinned, 0);
   for (pages = from_first_absent(pages); !pages.empty(); pages = from_first_absent(pages)) {
     const PageRange stride = pages.clipped_to({pages.begin, pages.begin + kPinStridePages});
     submit(Kind::kPrefetch, stride);
-    touch(stride);
+    raw::touch(stride);
     pages.begin = stride.end;
   }
 }

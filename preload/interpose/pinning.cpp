@@ -36,7 +36,7 @@ KeptForPinning::KeptForPinning(std::span<const iovec> buffers) {
   for (const iovec& buffer : buffers_) {
     const PageRange pages = pages_of(buffer.iov_base, buffer.iov_len);
     runtime::change_traits(pages, trait::kBeingPinned, 0);
-    raw::advise(pages, MADV_POPULATE_READ);
+    raw::touch(pages);
   }
 }
 

@@ -78,6 +78,7 @@ struct Reply {
 struct Ready {
   std::uint32_t can_move = 0;
   std::uint32_t can_copy = 0;
+  std::uint32_t can_protect_pinned = 0;
 };
 
 // Both give the kernel's own result, and never raise SIGPIPE.

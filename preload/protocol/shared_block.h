@@ -54,6 +54,7 @@ struct Order {
   bool moves = false;
   // What the helper does with a page that it would have to copy, while the process has pinned memory.
   bool copies_despite_pins = false;
+  bool may_protect_pinned = false;
   TakeOrder take;
 };
 

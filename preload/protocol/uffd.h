@@ -19,6 +19,9 @@ struct Move {
 };
 inline constexpr unsigned long kMove = _IOWR(UFFDIO, 0x05, Move);
 inline constexpr std::uint64_t kMoveFeature = std::uint64_t{1} << 16;
+// It came with Linux 5.19. Before that, once the protection of a pinned page had been set or cleared, the
+// next write gave the program a copy, and left the frame to the device.
+inline constexpr std::uint64_t kProtectsPinnedFeature = std::uint64_t{1} << 12;
 // Fork events need a privilege, and these do not.
 inline constexpr std::uint64_t kFeatures =
     UFFD_FEATURE_THREAD_ID | UFFD_FEATURE_EVENT_REMAP | UFFD_FEATURE_EVENT_REMOVE | UFFD_FEATURE_EVENT_UNMAP;

@@ -18,7 +18,7 @@ if with_preload
   foreach group, suite : {'hints': 'process', 'installed': 'process', 'rdma': 'guest-long'}
     test(
       'api-programs-' + group, api_programs_test,
-      args: ['--filter', group + '/*'], depends: [product, http_module, api_library, examples, hinted], suite: suite, timeout: 600,
+      args: ['--filter', group + '/*'], depends: [product, api_library, examples, hinted], suite: suite, timeout: 600,
     )
   endforeach
 endif

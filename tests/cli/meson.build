@@ -12,7 +12,7 @@ if with_preload
   cli_subjects = [
     executable('holder', 'holder.c'),
     executable('static-program', 'unpageable.c', link_args: '-static'),
-    http_module, man_pages, bash_completion,
+    man_pages, bash_completion,
   ]
   cli_test = executable(
     'cli_test',

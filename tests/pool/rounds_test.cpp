@@ -54,7 +54,7 @@ struct Acceptors {
     known = value_of(found_pool(1, founders));
   }
 
-  PoolKeys keys{value_of(Key::generate()), value_of(Key::generate())};
+  PoolKeys keys{Key::generate(), Key::generate()};
   std::array<std::unique_ptr<Acceptor>, 3> nodes;
   Membership known;
 };

@@ -47,7 +47,7 @@ Test(peer_user, is_found_over_ipv6_and_through_mapped_addresses) {
 Test(peer_user, another_user_needs_the_key_or_an_insecure_node) {
   if (::geteuid() != 0) cr_skip_test("needs root, to become another user");
   const TemporaryDirectory directory;
-  const Key key = must(Key::generate());
+  const Key key = Key::generate();
   must(key.write_file(directory / "key"));
   const NodeProcess keyless;
   const NodeProcess keyed{{.arguments = {"--key-file", directory / "key"}}};

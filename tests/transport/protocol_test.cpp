@@ -118,7 +118,7 @@ Test(protocol, a_connection_past_the_limit_is_told_so) {
 
 Test(protocol, the_nodes_own_proof_does_not_pass_for_a_clients) {
   Rig rig{Transport::kTcp};
-  rig.node_options.key = must(Key::generate());
+  rig.node_options.key = Key::generate();
   Link link{plain_socket(rig)};
   link.prepend(wire::Prove{.proof = must(link.call(wire::Hello{}, patiently())).proof});
   ASSERT_FAILS(link.call(wire::Open{}, patiently()).status(), Error::kDenied, "refused the key");

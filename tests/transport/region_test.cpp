@@ -76,7 +76,7 @@ ON_EVERY_TRANSPORT(a_region_takes_atomics_by_one_route) {
 }
 
 ON_EVERY_TRANSPORT(only_an_administrator_writes_the_nodes_own_regions) {
-  rig.node_options.admin_key = must(Key::generate());
+  rig.node_options.admin_key = Key::generate();
   const std::span<std::byte> log = must(rig.node().create_region("pool/log", kPageBytes, rig.own_atomics()));
   cr_assert(rig.node().stats().used_bytes == 0);
   Client client = rig.client();

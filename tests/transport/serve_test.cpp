@@ -110,7 +110,7 @@ Test(serve, a_socket_is_taken_over_only_from_a_dead_node_and_removed_at_the_end)
 Test(serve, another_user_needs_the_key_for_an_shm_socket) {
   if (::geteuid() != 0) cr_skip_test("needs root, to become another user");
   const TemporaryDirectory directory;
-  const Key key = must(Key::generate());
+  const Key key = Key::generate();
   must(key.write_file(directory / "key"));
   const std::string url = "shm://@farheap-test-" + std::to_string(::getpid());
   const NodeProcess open{{.listen = url}};

@@ -148,10 +148,10 @@ ON_EVERY_TRANSPORT(closed_channels_do_not_count_against_the_limit) {
 }
 
 ON_EVERY_TRANSPORT(both_sides_must_prove_the_key) {
-  const Key key = must(Key::generate());
+  const Key key = Key::generate();
   rig.node_options.key = key;
   ASSERT_FAILS(rig.connect().status(), Error::kDenied, "FARHEAP_KEY_FILE");
-  rig.session_options.key = must(Key::generate());
+  rig.session_options.key = Key::generate();
   ASSERT_FAILS(rig.connect().status(), Error::kDenied, "wrong key");
   ASSERT_FAILS(query_node(rig.url(), rig.session_options, patiently()).status(), Error::kDenied, "wrong key");
   rig.session_options.key = must(Key::parse(key.text(), "a copy"));
@@ -188,7 +188,7 @@ ON_EVERY_TRANSPORT(a_slow_reader_gets_the_latest_bulletin) {
 ON_EVERY_TRANSPORT(an_extension_answers_now_or_later_and_knows_its_administrators) {
   Oracle oracle;
   rig.extension = &oracle;
-  rig.node_options.admin_key = must(Key::generate());
+  rig.node_options.admin_key = Key::generate();
   rig.node().post([&, node = &rig.node()] { oracle.node = node; });
   const Client client = rig.client();
   cr_assert(must(client.session->ask_extension("who", patiently())) == "client");
@@ -196,7 +196,7 @@ ON_EVERY_TRANSPORT(an_extension_answers_now_or_later_and_knows_its_administrator
   std::jthread asker{[&] { cr_assert(must(client.session->ask_extension("later", patiently())) == "now"); }};
   cr_assert(eventually([&] { return oracle.postponed.load() != RequestId{}; }));
 
-  rig.session_options.admin_key = must(Key::generate());
+  rig.session_options.admin_key = Key::generate();
   ASSERT_FAILS(rig.connect().status(), Error::kDenied, "wrong admin key");
   rig.session_options.admin_key = rig.node_options.admin_key;
   const Client admin = rig.client();

@@ -44,6 +44,4 @@ Result<std::string> agent_path() {
                 "cannot execute " + *path + "; install farheap again, on a file system that allows it"};
 }
 
-Result<std::string> http_module_path() { return find_part("farheap-http.so", "../lib/farheap/", "cli/"); }
-
 }  // namespace farheap::cli

@@ -12,6 +12,5 @@ std::string command_path();
 
 Result<std::string> library_path();
 Result<std::string> agent_path();
-Result<std::string> http_module_path();
 
 }  // namespace farheap::cli

@@ -7,6 +7,7 @@ cli_sources = files(
   'monitor/figures.cpp',
   'help.cpp',
   'doctor/host_checks.cpp',
+  'monitor/http_server.cpp',
   'installation.cpp',
   'serve/keygen.cpp',
   'run/launch.cpp',
@@ -32,13 +33,9 @@ cli_sources = files(
   'monitor/top_screen.cpp',
   'doctor/trial.cpp',
 )
-# Linked statically, ncurses is one thing less that a host must have before the command will start.
-cli_deps = [transport_dep, dependency('nlohmann_json'), dependency('ncursesw', static: true)]
+cli_deps = [
+  transport_dep, dependency('nlohmann_json'), dependency('ncursesw', static: true),
+  cpp.find_library('event_extra', static: true), cpp.find_library('event_core', static: true),
+]
 # Nothing here is on a data path, and -O1 compiles in half the time.
 cli_lib = static_library('farheap-cli', cli_sources, dependencies: cli_deps, override_options: 'optimization=1')
-
-http_module = shared_module(
-  'farheap-http', 'monitor/http_module.cpp',
-  name_prefix: '', include_directories: root_include, dependencies: dependency('cpp-httplib'),
-  gnu_symbol_visibility: 'hidden', install: true, install_dir: get_option('libdir') / 'farheap',
-)

@@ -5,8 +5,8 @@ api_library = shared_library(
   'readiness.cpp', 'regions.cpp', 'task.cpp',
   dependencies: transport_dep,
   cpp_args: ['-fno-exceptions', '-fno-semantic-interposition', '-fvisibility-inlines-hidden'],
-  link_args: [
-    '-static-libstdc++', '-static-libgcc', '-Wl,--gc-sections', '-Wl,-z,now',
+  link_args: standalone_args + [
+    '-Wl,-z,now',
     '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
   ],
   link_depends: 'exports.map',

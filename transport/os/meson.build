@@ -4,6 +4,7 @@ transport_sources += files(
   'io_queue.cpp',
   'library.cpp',
   'mapping.cpp',
+  'old_glibc.cpp',
   'peer_user.cpp',
   'poller.cpp',
   'socket.cpp',

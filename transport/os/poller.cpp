@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <sys/eventfd.h>
+#include <sys/syscall.h>
 
 #include "transport/os/clock.h"
 #include "transport/os/system_error.h"
@@ -32,8 +33,9 @@ void Poller::remove(int descriptor) { ::epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, d
 std::span<epoll_event> Poller::wait(std::span<epoll_event> events, Instant deadline) {
   const int room = static_cast<int>(events.size());
   const timespec left = time_until(deadline);
-  int ready =
-      ::epoll_pwait2(epoll_.get(), events.data(), room, deadline == kNever ? nullptr : &left, nullptr);
+  // glibc 2.34 has no wrapper for it.
+  auto ready = static_cast<int>(::syscall(SYS_epoll_pwait2, epoll_.get(), events.data(), room,
+                                          deadline == kNever ? nullptr : &left, nullptr, 0));
   // Older seccomp profiles refuse the call that takes nanoseconds.
   if (ready < 0 && errno != EINTR && wait_for(epoll_.get(), POLLIN, deadline)) {
     ready = ::epoll_wait(epoll_.get(), events.data(), room, 0);

@@ -1,17 +1,17 @@
 #include "transport/security/gcm_cipher.h"
 
 #include <intel-ipsec-mb.h>
+#include <sodium/core.h>
+#include <sodium/crypto_aead_xchacha20poly1305.h>
 
 #include <cstring>
 
 #include "transport/os/entropy.h"
-#include "transport/os/library.h"
 
 namespace farheap {
 namespace {
 
 constexpr std::size_t kSealedBytes = kPageBytes + GcmCipher::kTagBytes;
-constexpr unsigned kPatchBits = 8;  // Of the library's version number.
 
 // A count, then zeros. GCM reads 12 bytes of it, and XChaCha20 all 24.
 using Nonce = std::array<std::uint64_t, 3>;
@@ -40,27 +40,13 @@ struct GcmCipher::Aes {
 GcmCipher::GcmCipher() : key_(random_value<Secret>()) {}
 GcmCipher::~GcmCipher() = default;
 
-std::unique_ptr<GcmCipher::Aes> GcmCipher::load_aes(const Secret& key) {
+std::unique_ptr<GcmCipher::Aes> GcmCipher::make_aes(const Secret& key) {
   if (!__builtin_cpu_supports("aes") || !__builtin_cpu_supports("pclmul")) return nullptr;
-  const std::string file = format_text("libIPSec_MB.so.%d", IMB_VERSION_NUM >> (2 * kPatchBits));
-  const Result<Library> library = Library::load(file.c_str(), "libipsec-mb1");
-  decltype(&imb_get_version) version = nullptr;
-  decltype(&alloc_mb_mgr) allocate = nullptr;
-  decltype(&init_mb_mgr_auto) choose_code = nullptr;
-  decltype(&free_mb_mgr) release = nullptr;
-  if (!library.ok() || !library->bind("imb_get_version", version) ||
-      !library->bind("alloc_mb_mgr", allocate) || !library->bind("init_mb_mgr_auto", choose_code) ||
-      !library->bind("free_mb_mgr", release)) {
-    return nullptr;
-  }
-  // The layout of its structures may differ between releases that share a file name.
-  if (version() >> kPatchBits != IMB_VERSION_NUM >> kPatchBits) return nullptr;
-
   // The manager only picks the code for this processor, and is too large to keep.
-  const std::unique_ptr<IMB_MGR, decltype(release)> manager{allocate(0), release};
+  const std::unique_ptr<IMB_MGR, void (*)(IMB_MGR*)> manager{alloc_mb_mgr(0), free_mb_mgr};
   if (manager == nullptr) return nullptr;
   IMB_ARCH chosen = IMB_ARCH_NONE;
-  choose_code(manager.get(), &chosen);
+  init_mb_mgr_auto(manager.get(), &chosen);
   if (chosen < IMB_ARCH_SSE || manager->imb_errno != 0) return nullptr;
   auto aes = std::make_unique<Aes>();
   manager->gcm256_pre(key.data(), &aes->schedule);
@@ -71,17 +57,14 @@ std::unique_ptr<GcmCipher::Aes> GcmCipher::load_aes(const Secret& key) {
 
 Result<std::unique_ptr<GcmCipher>> GcmCipher::create() {
   std::unique_ptr<GcmCipher> cipher{new GcmCipher};
-  cipher->aes_ = load_aes(cipher->key_);
+  cipher->aes_ = make_aes(cipher->key_);
   if (cipher->aes_ == nullptr) return create_portable();
   return cipher;
 }
 
 Result<std::unique_ptr<GcmCipher>> GcmCipher::create_portable() {
-  const Result<const Sodium*> sodium = load_sodium();
-  if (!sodium.ok()) return sodium.status();
-  std::unique_ptr<GcmCipher> cipher{new GcmCipher};
-  cipher->sodium_ = *sodium;
-  return cipher;
+  if (sodium_init() < 0) return Status{Error::kSystem, "cannot start libsodium"};
+  return std::unique_ptr<GcmCipher>{new GcmCipher};
 }
 
 void GcmCipher::seal(const std::byte* page, std::byte* record) {
@@ -90,7 +73,9 @@ void GcmCipher::seal(const std::byte* page, std::byte* record) {
     const Tag tag = aes_->apply(aes_->encrypt, page, record, nonce);
     std::memcpy(record + kPageBytes, tag.data(), sizeof tag);
   } else {
-    CHECK(sodium_->seal(record, nullptr, page, kPageBytes, nullptr, 0, nullptr, &nonce, key_.data()) == 0);
+    CHECK(crypto_aead_xchacha20poly1305_ietf_encrypt(octets(record), nullptr, octets(page), kPageBytes,
+                                                     nullptr, 0, nullptr, octets(nonce.data()),
+                                                     octets(key_.data())) == 0);
   }
   std::memcpy(record + kSealedBytes, nonce.data(), sizeof nonce[0]);
 }
@@ -98,8 +83,11 @@ void GcmCipher::seal(const std::byte* page, std::byte* record) {
 bool GcmCipher::open(const std::byte* record, std::byte* page) const {
   Nonce nonce{};
   std::memcpy(nonce.data(), record + kSealedBytes, sizeof nonce[0]);
-  if (aes_ == nullptr)
-    return sodium_->open(page, nullptr, nullptr, record, kSealedBytes, nullptr, 0, &nonce, key_.data()) == 0;
+  if (aes_ == nullptr) {
+    return crypto_aead_xchacha20poly1305_ietf_decrypt(octets(page), nullptr, nullptr, octets(record),
+                                                      kSealedBytes, nullptr, 0, octets(nonce.data()),
+                                                      octets(key_.data())) == 0;
+  }
   Tag stored;
   std::memcpy(stored.data(), record + kPageBytes, sizeof stored);
   const Tag computed = aes_->apply(aes_->decrypt, record, page, nonce);

@@ -1,5 +1,5 @@
 // Seals pages with AES-256-GCM from intel-ipsec-mb, under a random key that never leaves the process. Where
-// the processor has no AES instructions or that library is missing, libsodium's XChaCha20-Poly1305 stands in.
+// the processor has no AES instructions, libsodium's XChaCha20-Poly1305 stands in.
 // A record is the sealed page, its tag and its nonce.
 //
 // Any thread. The nonce is a count, so a fork child must not seal with its parent's cipher.
@@ -9,8 +9,8 @@
 #include <atomic>
 #include <memory>
 
+#include "core/base/status.h"
 #include "core/store/transfer/staged_channel.h"
-#include "transport/security/sodium.h"
 
 namespace farheap {
 
@@ -19,7 +19,7 @@ class GcmCipher final : public PageCipher {
   static constexpr std::uint32_t kTagBytes = 16;
   static constexpr std::uint32_t kRecordBytes = kPageBytes + kTagBytes + sizeof(std::uint64_t);
 
-  // Both load a library. The second takes the stand-in on any host.
+  // The second takes the stand-in on any host.
   static Result<std::unique_ptr<GcmCipher>> create();
   static Result<std::unique_ptr<GcmCipher>> create_portable();
   ~GcmCipher() override;
@@ -38,12 +38,11 @@ class GcmCipher final : public PageCipher {
 
   GcmCipher();
   // Null if this host cannot do it.
-  static std::unique_ptr<Aes> load_aes(const Secret& key);
+  static std::unique_ptr<Aes> make_aes(const Secret& key);
 
   Secret key_;
   std::atomic<std::uint64_t> seals_{0};
   std::unique_ptr<Aes> aes_;
-  const Sodium* sodium_ = nullptr;  // Only without `aes_`.
 };
 
 }  // namespace farheap

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sodium/crypto_auth_hmacsha512256.h>
 #include <sys/stat.h>
 
 #include <charconv>
@@ -22,6 +23,10 @@ constexpr std::size_t kMaxTextBytes = 4 * kKiB;
 // Long enough to type a passphrase into the program that feeds a pipe.
 constexpr Duration kPipePatience = std::chrono::minutes{1};
 constexpr int kHexadecimal = 16;
+
+const unsigned char* octets(std::span<const std::byte> bytes) {
+  return reinterpret_cast<const unsigned char*>(bytes.data());
+}
 
 Status not_a_key() { return {Error::kInvalid, "not a farheap key; make one with `farheap keygen FILE`"}; }
 
@@ -66,17 +71,9 @@ Status check_access(const Descriptor& file, const std::string& path) {
 
 }  // namespace
 
-Result<Key> Key::blank() {
-  const Result<const Sodium*> sodium = load_sodium();
-  if (!sodium.ok()) return sodium.status();
+Key Key::generate() {
   Key key;
-  key.sodium_ = *sodium;
-  return key;
-}
-
-Result<Key> Key::generate() {
-  Result<Key> key = blank();
-  if (key.ok()) fill_random(key->bytes_);
+  fill_random(key.bytes_);
   return key;
 }
 
@@ -88,10 +85,9 @@ Result<Key> Key::decode(std::string_view text) {
                   "a key of another version of farheap; make one with `farheap keygen FILE`"};
   }
   text.remove_prefix(kVersion.size());
-  Result<Key> key = blank();
-  if (!key.ok()) return key;
-  if (text.size() != 2 * key->bytes_.size()) return not_a_key();
-  for (std::byte& byte : key->bytes_) {
+  Key key;
+  if (text.size() != 2 * key.bytes_.size()) return not_a_key();
+  for (std::byte& byte : key.bytes_) {
     std::uint8_t value = 0;
     const char* const digits = std::to_address(text.begin());
     if (std::from_chars(digits, digits + 2, value, kHexadecimal).ptr != digits + 2) return not_a_key();
@@ -159,12 +155,14 @@ Status Key::write_file(const std::string& path) const {
 
 Proof Key::prove(std::span<const std::byte> message) const {
   Proof proof{};
-  sodium_->sign(proof.data(), message.data(), message.size(), bytes_.data());
+  crypto_auth_hmacsha512256(reinterpret_cast<unsigned char*>(proof.data()), octets(message), message.size(),
+                            octets(bytes_));
   return proof;
 }
 
 bool Key::verify(const Proof& proof, std::span<const std::byte> message) const {
-  return sodium_->verify(proof.data(), message.data(), message.size(), bytes_.data()) == 0;
+  return crypto_auth_hmacsha512256_verify(octets(proof), octets(message), message.size(), octets(bytes_)) ==
+         0;
 }
 
 }  // namespace farheap

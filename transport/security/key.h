@@ -11,16 +11,14 @@
 #include "core/base/status.h"
 #include "core/base/units.h"
 #include "core/settings/settings.h"
-#include "transport/security/sodium.h"
 
 namespace farheap {
 
 using Proof = std::array<std::byte, 32>;
 
-// Making one loads libsodium, so a key still works after chroot.
 class Key {
  public:
-  static Result<Key> generate();
+  static Key generate();
   // Takes the first line that is not blank, without its spaces, byte order mark and other invisible bytes.
   // A failure's message starts with `source`.
   static Result<Key> parse(std::string_view text, const std::string& source);
@@ -42,11 +40,9 @@ class Key {
 
  private:
   Key() = default;
-  static Result<Key> blank();
   static Result<Key> decode(std::string_view text);
 
   std::array<std::byte, 32> bytes_{};
-  const Sodium* sodium_ = nullptr;
 };
 
 }  // namespace farheap

@@ -1,1 +1,1 @@
-transport_sources += files('gcm_cipher.cpp', 'key.cpp', 'sodium.cpp')
+transport_sources += files('gcm_cipher.cpp', 'key.cpp')

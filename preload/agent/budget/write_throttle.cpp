@@ -9,6 +9,7 @@ constexpr std::uint64_t kMaxReleasedPages = 32;
 }  // namespace
 
 void WriteThrottle::turn(bool on) {
+  on = on && memory_.may_protect_all();
   is_in_force_ &= !on && !is_on_;
   is_on_ = on;
 }

@@ -149,6 +149,10 @@ bool ProcessMemory::write_protect(PageRange pages, bool on) {
   return true;
 }
 
+bool ProcessMemory::may_protect_all() {
+  return route_.can_protect_pinned() || view_ == nullptr || route_.pins(view_->directory()) == Pins::kNone;
+}
+
 long ProcessMemory::watch(PageRange pages) const {
   return uffd::watch(faults_.get(), pages, UFFDIO_REGISTER_MODE_MISSING | UFFDIO_REGISTER_MODE_WP);
 }
@@ -217,6 +221,7 @@ void ProcessMemory::take(const TakeOrder& order) {
   Order& shared = block().order;
   shared.take = order;
   shared.moves = route_.moves_now(view_->directory());
+  shared.may_protect_pinned = route_.can_protect_pinned();
   // Most processes that move have no page that must be copied, and are spared the look at their pins.
   shared.copies_despite_pins =
       (!shared.moves || has_refused_) && route_.pins(view_->directory()) == Pins::kHarmless;

@@ -71,6 +71,8 @@ class ProcessMemory final : public Memory {
   // Nothing tells us when the kernel will accept calls again. Reading this clears it.
   bool must_retry() { return std::exchange(must_retry_, false); }
 
+  // False where that could part a device from the pages that it has pinned.
+  bool may_protect_all();
   // The kernel's own result.
   long watch(PageRange pages) const;
   void unwatch(PageRange pages) const;

@@ -17,7 +17,11 @@ class RouteWatch {
  public:
   void begin(EvictionRoute wanted, bool offers_move);
   void inherit(const RouteWatch& parent);
-  void set_can_copy(bool can) { can_copy_ = can; }
+  void set_abilities(bool can_copy, bool can_protect_pinned) {
+    can_copy_ = can_copy;
+    can_protect_pinned_ = can_protect_pinned;
+  }
+  bool can_protect_pinned() const { return can_protect_pinned_; }
   void note_huge_pages();
 
   // As last decided. Once it is false it stays so, since a read may outlast its mount.
@@ -33,6 +37,7 @@ class RouteWatch {
   bool is_forced_ = false;
   bool moves_ = false;
   bool can_copy_ = false;
+  bool can_protect_pinned_ = false;
   bool has_huge_pages_ = false;
   Descriptor mounts_;
   Instant next_look_at_host_{};

@@ -42,7 +42,9 @@ void Process::hear_helper() {
   const bool was_expected = !memory_.has_helper();
   if (memory_.hear_helper()) return;
   helper_gone_at_ = job_.now();
-  if (!was_expected && !has_ended_ && wait_for(view_.pidfd(), POLLIN, Instant{})) on_program_ended();
+  // Before Linux 5.16, a dump takes the helper with it.
+  if (!was_expected && !has_ended_ && (wait_for(view_.pidfd(), POLLIN, Instant{}) || memory_.was_dumped()))
+    on_program_ended();
   if (!was_expected && !has_ended_) memory_.lose("its helper was killed");
 }
 

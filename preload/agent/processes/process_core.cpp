@@ -39,15 +39,14 @@ void Process::begin_core() {
   const std::string far = format_size(paging.far_bytes.get());
   if (stage_ == Stage::kServed)
     memory_.core = CoreFile::find(core_site_, memory_.area().begin + area::kCoreMark, core_mark_);
-  if (memory_.core != nullptr) {
-    observer_.say(format_text("the core %s gets the %s of %s that was far; a debugger waits for that",
-                              memory_.core->path().c_str(), far.c_str(), family_->profile.command.data()));
-  } else if (!pager_->is_home()) {
-    observer_.say(format_text(
-        "the core of %s lacks the %s that was far; for a whole one, set kernel.core_pattern to a file, "
-        "or use `farheap recall` and gcore",
-        family_->profile.command.data(), far.c_str()));
-  }
+  if (pager_->is_home()) return;
+  const char* const command = family_->profile.command.data();
+  observer_.say(memory_.core != nullptr
+                    ? format_text("the core %s gets the %s of %s that was far; a debugger waits for that",
+                                  memory_.core->path().c_str(), far.c_str(), command)
+                    : format_text("the core of %s lacks the %s that was far; for a whole one, set "
+                                  "kernel.core_pattern to a file, or use `farheap recall` and gcore",
+                                  command, far.c_str()));
 }
 
 void Process::end_core() {

@@ -158,7 +158,7 @@ Status Process::take_ready() {
   memory_.set_faults(Watched{job_.poller, std::move(received[0]), token_for(Source::kFaults, id_)});
   if (!is_fork_child_)
     memory_.route().begin(static_cast<EvictionRoute>(family_->profile.route), ready.can_move != 0);
-  memory_.route().set_can_copy(ready.can_copy != 0);
+  memory_.route().set_abilities(ready.can_copy != 0, ready.can_protect_pinned != 0);
   program_ = Watched{job_.poller, Descriptor{dup(view_.pidfd())}, token_for(Source::kProgram, id_)};
   const PageRange doorbells{memory_.area().begin + area::kDoorbells, memory_.area().begin + area::kStaging};
   if (!memory_.faults().is_watched() || !program_.is_watched() ||

@@ -52,7 +52,7 @@ Finding check_kernel(const uffdio_api& api) {
   const std::string kernel = std::string("Linux ") + host.release;
   if ((api.features & UFFD_FEATURE_PAGEFAULT_FLAG_WP) == 0) {
     return {
-        kFail, "kernel", kernel + " cannot write-protect through userfaultfd", {"boot Linux 6.1 or later"}};
+        kFail, "kernel", kernel + " cannot write-protect through userfaultfd", {"boot Linux 5.14 or later"}};
   }
   if (sysconf(_SC_PAGESIZE) != kPageBytes) {
     return {kFail, "kernel", kernel + " does not have pages of 4K", {"boot a kernel with 4K pages"}};

@@ -4,12 +4,11 @@
 
 #include "core/settings/text.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/installation.h"
-#include "tools/cli/monitor/http_module.h"
+#include "tools/cli/monitor/http_server.h"
 #include "tools/cli/monitor/processes.h"
 #include "tools/cli/monitor/prometheus.h"
 #include "tools/cli/run/launch.h"
-#include "transport/os/library.h"
+#include "transport/os/socket.h"
 #include "transport/os/system_error.h"
 
 namespace farheap::cli {
@@ -31,25 +30,15 @@ Result<NodeUrl> parse_address(std::string_view text) {
 Result<int> serve(const std::string& listen, const std::function<std::string()>& render) {
   Result<NodeUrl> address = parse_address(listen);
   if (!address.ok()) return address.status();
-  const Result<std::string> path = http_module_path();
-  if (!path.ok()) return path.status();
-  const Result<Library> module = Library::load(path->c_str(), "libcpp-httplib0.11");
-  if (!module.ok()) return module.status();
-  decltype(farheap_serve_metrics)* serve_metrics = nullptr;
-  if (!module->bind("farheap_serve_metrics", serve_metrics)) {
-    return Status{Error::kVersion, *path + " belongs to another version; install farheap again"};
-  }
-
-  const auto announce = [&](int port) {
-    address->port = static_cast<std::uint16_t>(port);
-    const std::string url = to_string(*address);
-    std::printf("listening http%s/metrics\n", url.substr(url.find(':')).c_str());
-    std::fflush(stdout);
-  };
+  const Result<std::vector<SocketAddress>> places = resolve(*address);
+  Result<Descriptor> listener = places.ok() ? listen_on(places->front()) : places.status();
+  if (!listener.ok()) return within(listener.status(), "cannot listen on " + in_quotes(listen));
+  address->port = local_address(listener->get()).port();
+  const std::string url = to_string(*address);
+  std::printf("listening http%s/metrics\n", url.substr(url.find(':')).c_str());
+  std::fflush(stdout);
   std::signal(SIGPIPE, SIG_IGN);
-  errno = EADDRNOTAVAIL;  // A name that does not resolve leaves it as it is.
-  serve_metrics({.host = address->host, .port = address->port, .on_listening = announce, .render = render});
-  return system_failure("listen on " + in_quotes(listen));
+  return serve_metrics(std::move(*listener), render);
 }
 
 Result<int> run(const Arguments& arguments) {

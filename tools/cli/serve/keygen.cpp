@@ -6,9 +6,8 @@ namespace farheap::cli {
 namespace {
 
 Result<int> keygen(const Arguments& arguments) {
-  const Result<Key> key = Key::generate();
-  if (!key.ok()) return key.status();
-  if (Status status = key->write_file(arguments.value("FILE")); !status.ok()) return status;
+  const Key key = Key::generate();
+  if (Status status = key.write_file(arguments.value("FILE")); !status.ok()) return status;
   return 0;
 }
 

@@ -142,8 +142,7 @@ Result<std::unique_ptr<BorrowedMemory>> BorrowedMemory::borrow(const Arguments& 
              hosts->size());
     hosts->resize(RemoteCounters::kMaxNodes);
   }
-  const Result<Key> key = Key::generate();
-  if (!key.ok()) return key.status();
+  const Key key = Key::generate();
 
   // One lender's end must not end the others: a job with copies outlives it.
   std::vector<std::string> command = srun_on(*hosts, "farheap-lender");
@@ -152,8 +151,8 @@ Result<std::unique_ptr<BorrowedMemory>> BorrowedMemory::borrow(const Arguments& 
   Result<SlurmTool> srun = SlurmTool::start(command);
   if (!srun.ok()) return srun.status();
   std::unique_ptr<BorrowedMemory> borrowed{new BorrowedMemory{std::move(*srun), std::move(*tether)}};
-  if (Status status = borrowed->publish_key(*key); !status.ok()) return status;
-  if (Status status = borrowed->await_lenders(*hosts, *key); !status.ok()) return status;
+  if (Status status = borrowed->publish_key(key); !status.ok()) return status;
+  if (Status status = borrowed->await_lenders(*hosts, key); !status.ok()) return status;
   return borrowed;
 }
 
