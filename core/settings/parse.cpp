@@ -105,6 +105,17 @@ Result<Settings> parse_settings(const char* const* environment, HostMemory host_
   return settings;
 }
 
+Result<RdmaSettings> parse_rdma_settings(const char* const* environment) {
+  std::vector<const char*> own;
+  for (; environment != nullptr && *environment != nullptr; ++environment) {
+    if (std::string_view{*environment}.starts_with(kRdmaPrefix)) own.push_back(*environment);
+  }
+  own.push_back(nullptr);
+  const Result<Settings> settings = parse_settings(own.data(), kMaxSizeBytes);
+  if (!settings.ok()) return settings.status();
+  return settings->rdma;
+}
+
 bool pages_program(const Settings& settings, std::string_view program) {
   const auto names_it = [&](const std::string& listed) {
     return names_program(listed, file_name_of(program));

@@ -27,6 +27,10 @@ inline constexpr std::string_view kTunableForAudit = "glibc.rtld.optional_static
 // miss of a name fails with one line that gives the cause and the fix; other FARHEAP_ names are ignored.
 Result<Settings> parse_settings(const char* const* environment, HostMemory host_memory);
 
+// Only those that begin so, which nodes and the API follow too.
+inline constexpr std::string_view kRdmaPrefix = "FARHEAP_RDMA_";
+Result<RdmaSettings> parse_rdma_settings(const char* const* environment);
+
 // Whether FARHEAP_ONLY and FARHEAP_EXCEPT let this program be paged. `program` is a name or a path.
 bool pages_program(const Settings& settings, std::string_view program);
 

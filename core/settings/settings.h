@@ -15,6 +15,15 @@ enum class EvictionRoute : std::uint8_t { kAuto, kMove, kWriteProtect };
 // kAuto seals the pages that leave the host or reach a disk.
 enum class Encryption : std::uint8_t { kAuto, kOn, kOff };
 
+// Empty or zero where farheap chooses.
+struct RdmaSettings {
+  std::string device;
+  std::uint8_t port = 0;
+  std::uint16_t partition_key = 0;
+  std::uint8_t service_level = 0;
+  std::uint8_t traffic_class = 0;
+};
+
 struct Settings {
   std::uint64_t local_bytes = 0;
   bool has_local = false;  // The user set it. If not, it is the cgroup's limit, else the host's memory.
@@ -33,6 +42,7 @@ struct Settings {
   std::string report_file;
   std::string log_file;
   EvictionRoute eviction = EvictionRoute::kAuto;
+  RdmaSettings rdma;
   std::string job_id;  // Empty in the first process of a job, until it has made one up.
 };
 

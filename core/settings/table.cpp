@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 
 #include "core/settings/text.h"
 #include "core/stats/counters.h"
@@ -112,6 +113,36 @@ Status read_programs(std::string_view text, HostMemory /*host_memory*/, Settings
   return (settings.*kField).empty() ? refuse(text, "names no program; write it like python3,java") : Status{};
 }
 
+Status read_rdma_device(std::string_view text, HostMemory /*host_memory*/, Settings& settings) {
+  const std::string_view whole = tidy(text);
+  const std::string_view name = whole.substr(0, whole.find(':'));
+  const std::uint64_t port = name == whole ? 0 : parse_number(whole.substr(name.size() + 1)).value_or(0);
+  if (name.empty() || name.find_first_of(" ,/") != std::string_view::npos ||
+      (name != whole && (port < 1 || port > UINT8_MAX)))
+    return refuse(text, "is not one device; write it like mlx5_0 or mlx5_0:1");
+  settings.rdma.device = name;
+  settings.rdma.port = static_cast<std::uint8_t>(port);
+  return {};
+}
+
+Status read_partition_key(std::string_view text, HostMemory /*host_memory*/, Settings& settings) {
+  const std::string digits = lower(tidy(text));
+  const char* const end = digits.data() + digits.size();
+  std::uint16_t key = 0;
+  if (!digits.starts_with("0x") || std::from_chars(&digits[2], end, key, 16).ptr != end || key % 0x8000 == 0)
+    return refuse(text, "is not a partition key; write it like 0x8001");
+  settings.rdma.partition_key = key;
+  return {};
+}
+
+template <std::uint8_t RdmaSettings::* kField, unsigned kMost>
+Status read_rdma_number(std::string_view text, HostMemory /*host_memory*/, Settings& settings) {
+  const std::uint64_t number = parse_number(tidy(text)).value_or(kMost + 1);
+  if (number > kMost) return refuse(text, format_text("is out of range; write a number from 0 to %u", kMost));
+  settings.rdma.*kField = static_cast<std::uint8_t>(number);
+  return {};
+}
+
 constexpr auto kSettings = std::to_array<SettingInfo>({
     {.variable = "FARHEAP_LOCAL",
      .value_name = "SIZE",
@@ -200,6 +231,28 @@ constexpr auto kSettings = std::to_array<SettingInfo>({
          "How pages are taken out: move (Linux 6.8 or later), protect, or auto for move where it is safe",
      .by_default = "auto",
      .read = read_eviction},
+    {.variable = "FARHEAP_RDMA_DEVICE",
+     .value_name = "DEVICE",
+     .meaning = "RDMA device of this host, and perhaps its port, such as mlx5_0 or mlx5_0:2",
+     .by_default = "the one that has the connection's address",
+     .read = read_rdma_device},
+    {.variable = "FARHEAP_RDMA_PKEY",
+     .value_name = "KEY",
+     .meaning = "InfiniBand partition, such as 0x8001",
+     .by_default = "that of the IPoIB interface, else the port's first",
+     .read = read_partition_key},
+    {.variable = "FARHEAP_RDMA_SERVICE_LEVEL",
+     .value_name = "LEVEL",
+     .meaning = "Service level of what this host sends over RDMA, from 0 to 15",
+     .by_default = "0",
+     .read = read_rdma_number<&RdmaSettings::service_level, 15>,
+     .mistaken_for = "RDMA_SL"},
+    {.variable = "FARHEAP_RDMA_TRAFFIC_CLASS",
+     .value_name = "CLASS",
+     .meaning = "Traffic class of what this host sends over RoCE, from 0 to 255: four times the DSCP",
+     .by_default = "0",
+     .read = read_rdma_number<&RdmaSettings::traffic_class, 255>,
+     .mistaken_for = "RDMA_TC RDMA_TOS"},
 });
 
 }  // namespace

@@ -28,6 +28,12 @@ Test(doctor, names_the_route_that_a_job_takes) {
               "protect, as FARHEAP_EVICTION says");
 }
 
+Test(doctor, measures_a_path_by_real_pages) {
+  const NodeProcess node;
+  expect_text(output_of({"doctor", "--remote", node.url(), "--measure"}),
+              "ok    path         " + node.url() + " reads a page in ");
+}
+
 Test(doctor, a_key_from_a_pipe_reaches_the_agent) {
   const TemporaryDirectory directory;
   output_of({"keygen", directory / "key"});
@@ -74,8 +80,10 @@ TestSuite(doctor_in_guest, .timeout = 300);
 
 Test(doctor_in_guest, pages_over_rdma) {
   const NodeProcess node{{.listen = "rdma", .capacity = "128M"}};
-  const std::string chart = output_of({"doctor", "--remote", node.url()});
+  const std::string chart =
+      output_of({"doctor", "--remote", node.url(), "--measure", "--rdma-device", "rxe0:1"});
   expect_text(chart, "port 1 active");
+  expect_text(chart, " reads a page in ");
   expect_text(chart, "ok    paging       over rdma://");
 }
 

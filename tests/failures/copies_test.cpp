@@ -95,6 +95,24 @@ Test(copies, stand_in_for_corrupt_ones) {
 
 TestSuite(rdma, .timeout = 600);
 
+// As in a bond's failover. Another address takes its place in the port's table meanwhile.
+Test(rdma, a_job_outlives_its_address_going_and_coming) {
+  if (rdma_address().empty()) cr_skip_test("needs the guest's RDMA device");
+  const NodeProcess node{{.listen = "rdma", .capacity = "64M"}};
+  PagedHolder holder({{"FARHEAP_REMOTE", node.url()}}, {.heap_mib = 10, .local_mib = 4});
+  holder.order("fill");
+  holder.begin("check");
+  const Outcome flap =
+      run({"sh", "-ec", R"(ip address del $0/24 dev rdma0; sleep 1; ip address add 198.51.100.1/24 dev rdma0
+      sleep 3; ip address add $0/24 dev rdma0; sleep 1; ip address del 198.51.100.1/24 dev rdma0)",
+           rdma_address()});
+  cr_assert(flap.status == 0, "%s", flap.describe().c_str());
+  holder.await_done();
+  holder.order("check");
+  cr_expect_gt(holder.stat().count("reconnections"), 0);
+  holder.finish();
+}
+
 Test(rdma, two_copies_survive_a_kill) {
   if (rdma_address().empty()) cr_skip_test("needs the guest's RDMA device");
   Nodes nodes(3, {.listen = "rdma", .capacity = "64M"});

@@ -38,9 +38,11 @@ const TakeReport* ModelMemory::work() {
   const bool skips = is_changing || parts_.random.one_in(50);
   parts_.setbacks.skipped += skips ? 1 : 0;
   for (Page page = order_.joins[run_] ? order_.runs[run_ - 1].end : run.begin; page < run.begin && !skips;
-       ++page)
-    require((*this)[page].mapped && (!(*this)[page].present || (*this)[page].value == 0),
+       ++page) {
+    const ModelPage& gap = (*this)[page];
+    require(gap.mapped && (!gap.present || gap.discarded || gap.value == 0),
             "a page in a gap was dropped with its span");
+  }
   for (Page page = run.begin; page < run.end; ++page, ++position_) {
     report_.outcomes[position_] = skips ? Taken::kSkipped : take((*this)[page]);
   }

@@ -62,6 +62,9 @@ struct Fabric {
   std::map<std::uint32_t, QueuePair*> queue_pairs;
   std::uint32_t last_number = 0;
   std::size_t client_locked_bytes = 0;
+  std::uint32_t usable_gid = 3;
+  int devices = 3;
+  ibv_qp_attr last_path{};
   bool held = false;
   std::vector<std::string> violations;
 };

@@ -13,18 +13,26 @@
 namespace farheap::testing::fake {
 namespace {
 
-constexpr std::uint32_t kUsableGid = 3;
 constexpr int kMaxReads = 8;
 constexpr std::size_t kMemlockBytes = 8 * kMiB;
 
-std::array<ibv_device, 2> devices{};
+constexpr std::array<std::uint16_t, 3> kPartitions{0xffff, 0x0002, 0x8002};
+
+enum : std::uint8_t { kIwarp, kOtherRoce, kRoce, kFirstInfiniBand };
+std::array<ibv_device, 5> devices{{{.transport_type = IBV_TRANSPORT_IWARP, .name = "irdma0"},
+                                   {.name = "roce0"},
+                                   {.name = "roce1"},
+                                   {.name = "ib0"},
+                                   {.name = "ib1"}}};
+
+std::ptrdiff_t number_of(const ibv_context* context) { return context->device - devices.data(); }
 
 int& children_of(ibv_context* context) { return static_cast<Context*>(context)->children; }
 int& children_of(ibv_pd* domain) { return static_cast<Domain*>(domain)->children; }
 
 ibv_device** get_device_list(int* count) {
-  *count = devices.size();
-  return new ibv_device*[3]{devices.data(), &devices[1], nullptr};
+  *count = fabric().devices;
+  return new ibv_device*[5]{devices.data(), &devices[1], &devices[2], &devices[3], &devices[4]};
 }
 
 void free_device_list(ibv_device** list) { delete[] list; }
@@ -57,25 +65,39 @@ int query_device(ibv_context* /*context*/, ibv_device_attr* attributes) {
   return 0;
 }
 
-int query_port(ibv_context* /*context*/, std::uint8_t /*port*/, ibv_port_attr* attributes) {
+int query_port(ibv_context* context, std::uint8_t /*port*/, ibv_port_attr* attributes) {
   *attributes = {.state = IBV_PORT_ACTIVE,
                  .max_mtu = IBV_MTU_4096,
                  .active_mtu = IBV_MTU_1024,
                  .max_msg_sz = kGiB,
-                 .link_layer = IBV_LINK_LAYER_ETHERNET};
+                 .pkey_tbl_len = kPartitions.size(),
+                 .link_layer = number_of(context) >= kFirstInfiniBand ? IBV_LINK_LAYER_INFINIBAND
+                                                                      : IBV_LINK_LAYER_ETHERNET};
   return 0;
 }
 
 ssize_t query_gid_table(ibv_context* context, ibv_gid_entry* table, std::size_t /*room*/,
                         std::uint32_t /*flags*/, std::size_t /*entry_bytes*/) {
-  const char* const address = context->device == &devices[1] ? "::ffff:127.0.0.1" : "::ffff:192.0.2.7";
-  for (std::uint32_t index = 0; index <= kUsableGid; ++index) {
+  const auto lock = enter(context);
+  if (number_of(context) == kIwarp || number_of(context) >= kFirstInfiniBand) {
+    table[0] = {.port_num = 1, .gid_type = IBV_GID_TYPE_IB};
+    table[0].gid.raw[15] = number_of(context);
+    return 1;
+  }
+  const char* const address = number_of(context) == kRoce ? "::ffff:127.0.0.1" : "::ffff:192.0.2.7";
+  const std::uint32_t usable = fabric().usable_gid;
+  for (std::uint32_t index = 0; index <= usable; ++index) {
     table[index] = {.gid_index = index,
                     .port_num = 1,
                     .gid_type = index % 2 == 0 ? IBV_GID_TYPE_ROCE_V1 : IBV_GID_TYPE_ROCE_V2};
-    ::inet_pton(AF_INET6, index < 2 ? "fe80::1" : address, table[index].gid.raw);
+    ::inet_pton(AF_INET6, index + 1 < usable ? "fe80::1" : address, table[index].gid.raw);
   }
-  return kUsableGid + 1;
+  return usable + 1;
+}
+
+int query_pkey(ibv_context* /*context*/, std::uint8_t /*port*/, int index, __be16* key) {
+  *key = htobe16(kPartitions.at(index));
+  return 0;
 }
 
 ibv_pd* alloc_pd(ibv_context* context) {
@@ -202,11 +224,14 @@ int modify_qp(ibv_qp* queue, ibv_qp_attr* change, int mask) {
   int needed = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
   if (change->qp_state == IBV_QPS_INIT) {
     pair.access = change->qp_access_flags;
+    fabric().last_path.pkey_index = change->pkey_index;
   } else if (change->qp_state == IBV_QPS_RTR) {
     needed = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
              IBV_QP_MIN_RNR_TIMER;
-    require(queue->context->device == &devices[1] && change->ah_attr.is_global == 1 &&
-                change->ah_attr.grh.sgid_index == kUsableGid,
+    const ibv_ah_attr& path = fabric().last_path.ah_attr = change->ah_attr;
+    require(number_of(queue->context) >= kFirstInfiniBand ||
+                (number_of(queue->context) == kRoce && path.is_global == 1 &&
+                 path.grh.sgid_index == fabric().usable_gid),
             "the path does not start from the RoCE v2 address");
     require(change->path_mtu <= IBV_MTU_1024, "the path's MTU is above the port's");
     require(change->max_dest_rd_atomic <= kMaxReads, "the responder promises more reads than it has");
@@ -252,12 +277,40 @@ namespace farheap::testing {
 
 const Verbs* fake_verbs() {
   using namespace fake;
-  static constexpr Verbs kVerbs{get_device_list,      free_device_list, open_device,     close_device,
-                                query_device,         query_port,       query_gid_table, alloc_pd,
-                                dealloc_pd,           reg_mr,           dereg_mr,        create_comp_channel,
-                                destroy_comp_channel, create_cq,        destroy_cq,      get_cq_event,
-                                ack_cq_events,        create_qp,        modify_qp,       destroy_qp};
+  static constexpr Verbs kVerbs{get_device_list,
+                                free_device_list,
+                                open_device,
+                                close_device,
+                                query_device,
+                                query_port,
+                                query_gid_table,
+                                query_pkey,
+                                alloc_pd,
+                                dealloc_pd,
+                                reg_mr,
+                                dereg_mr,
+                                create_comp_channel,
+                                destroy_comp_channel,
+                                create_cq,
+                                destroy_cq,
+                                get_cq_event,
+                                ack_cq_events,
+                                create_qp,
+                                modify_qp,
+                                destroy_qp};
   return &kVerbs;
+}
+
+void move_fake_address() {
+  const std::lock_guard lock{fake::fabric().mutex};
+  fake::fabric().usable_gid += 2;
+}
+
+void add_fake_infiniband() { fake::fabric().devices = fake::devices.size(); }
+
+ibv_qp_attr last_fake_path() {
+  const std::lock_guard lock{fake::fabric().mutex};
+  return fake::fabric().last_path;
 }
 
 std::vector<std::string> take_fake_violations() {

@@ -71,11 +71,51 @@ Test(verbs, an_rdma_url_for_a_tcp_node_is_explained) {
 
 Test(verbs, an_address_that_no_device_has_is_explained) {
   const SocketAddress elsewhere = must(resolve({.host = "198.51.100.1"})).front();
-  ASSERT_FAILS(Device::open(*fake_verbs(), elsewhere).status(), Error::kUnsupported, "198.51.100.1");
+  ASSERT_FAILS(Device::open(*fake_verbs(), {elsewhere}).status(), Error::kUnsupported, "198.51.100.1");
+}
+
+Test(verbs, the_port_is_chosen_by_address_link_layer_and_name) {
+  add_fake_infiniband();
+  const auto chosen = [](const char* host, RdmaSettings settings, bool is_ipoib = false) {
+    PortWish wish{must(resolve({.host = host})).front(), std::move(settings)};
+    if (is_ipoib) wish.guid = kFakeGuid;
+    const auto device = Device::open(*fake_verbs(), wish);
+    return device.ok() ? std::string{(*device)->context()->device->name} : "none";
+  };
+  cr_expect(chosen("192.0.2.7", {}) == "roce0");
+  cr_expect(chosen("198.51.100.1", {}) == "ib0");
+  cr_expect(chosen("198.51.100.1", {}, true) == "ib1");
+  cr_expect(chosen("192.0.2.7", {.device = "ib1", .port = 1}) == "ib1");
+  cr_expect(chosen("198.51.100.1", {.device = "roce1"}) == "roce1");
+  cr_expect(chosen("192.0.2.7", {.device = "ib1", .port = 2}) == "none");
+  cr_expect(chosen("192.0.2.7", {.device = "irdma0"}) == "none");
+}
+
+Test(verbs, partition_service_level_and_traffic_class_follow_the_settings) {
+  ::setenv("FARHEAP_RDMA_PKEY", "0x2", 1);
+  ::setenv("FARHEAP_RDMA_SERVICE_LEVEL", "5", 1);
+  ::setenv("FARHEAP_RDMA_TRAFFIC_CLASS", "106", 1);
+  Rig rig{Transport::kFakeRdma};
+  const Client client = rig.client();
+  const ibv_qp_attr path = last_fake_path();
+  cr_expect(path.pkey_index == 2 && path.ah_attr.sl == 5 && path.ah_attr.grh.traffic_class == 106);
+  ::setenv("FARHEAP_RDMA_PKEY", "0x8003", 1);
+  ASSERT_FAILS(client.session->open_channel(patiently()).status(), Error::kUnsupported, "partition 0x8003");
+}
+
+Test(verbs, a_session_resumes_after_its_address_has_moved) {
+  Rig rig{Transport::kFakeRdma};
+  Client client = rig.client();
+  const RemoteArea slab = client.slab();
+  move_fake_address();
+  client.channel.reset();
+  must(client.session->resume(patiently()));
+  client.open_channel();
+  cr_assert(client.holds(slab, 0) && take_fake_violations().empty());
 }
 
 Test(verbs, the_fake_objects_to_a_send_queue_that_is_never_signalled) {
-  const auto device = must(Device::open(*fake_verbs(), must(resolve({.host = "127.0.0.1"})).front()));
+  const auto device = must(Device::open(*fake_verbs(), {must(resolve({.host = "127.0.0.1"})).front()}));
   const Owned<ibv_pd> domain = must(device->create_domain());
   const Owned<ibv_cq> completions = must(device->create_completion_queue(4, nullptr));
   const QueuePairs::Shape shape{

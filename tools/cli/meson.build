@@ -15,6 +15,7 @@ cli_sources = files(
   'monitor/metrics.cpp',
   'serve/node_process.cpp',
   'monitor/nodes.cpp',
+  'monitor/path_probe.cpp',
   'run/preflight.cpp',
   'pool/pool.cpp',
   'pool/pool_status.cpp',

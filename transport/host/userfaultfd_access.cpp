@@ -47,7 +47,7 @@ std::string cause_and_fix(int call_error, int device_error) {
     return "a seccomp filter blocks the system call, and " + device +
            "; start the container with --device /dev/userfaultfd, or allow userfaultfd in its profile";
   }
-  return "this kernel does not offer it; an administrator must boot Linux 6.1 or later, built with "
+  return "this kernel does not offer it; an administrator must boot Linux 5.14 or later, built with "
          "CONFIG_USERFAULTFD=y";
 }
 

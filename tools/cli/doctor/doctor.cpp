@@ -16,6 +16,7 @@
 #include "tools/cli/help.h"
 #include "tools/cli/installation.h"
 #include "tools/cli/monitor/nodes.h"
+#include "tools/cli/monitor/path_probe.h"
 #include "tools/cli/run/launch.h"
 #include "tools/cli/run/preflight.h"
 #include "tools/cli/run/reports.h"
@@ -81,6 +82,21 @@ Finding check_node(const NodeUrl& url, const SessionOptions& options) {
               format_duration(trips[kRoundTrips / 2])};
 }
 
+Finding check_path_to(const NodeUrl& url, const SessionOptions& options, bool measures) {
+  if (!measures) {
+    const Status status = check_path(url, options);
+    return status.ok() ? Finding{kOk, "path", "reaches " + to_string(url)} : failure("path", status);
+  }
+  const Result<PathFigures> figures = measure_path(url, options);
+  if (!figures.ok()) return failure("path", figures.status());
+  constexpr double kBytesPerGigabit = 1e9 / 8;
+  return {kOk, "path",
+          format_text("%s reads a page in %s; in bulk it reads %.2f Gb/s and writes %.2f Gb/s",
+                      to_string(url).c_str(), format_duration(figures->page_read).c_str(),
+                      figures->read_bytes_per_second / kBytesPerGigabit,
+                      figures->written_bytes_per_second / kBytesPerGigabit)};
+}
+
 // In a child. Of the user's settings, those that would keep the trial's pages off this node are dropped.
 int start_trial(const std::string& remote, int messages) {
   for (const char* variable : {"FARHEAP_JOB_LOCAL", "FARHEAP_REDUNDANCY", "FARHEAP_REMOTE_MAX",
@@ -129,7 +145,7 @@ Finding try_paging(const std::string& remote) {
               format_latency(report.rates.p99) + " (p99)"};
 }
 
-void examine(Settings& settings, Chart& chart) {
+void examine(Settings& settings, bool measures, Chart& chart) {
   for (const Finding& finding : check_host(settings)) chart.add(finding);
   const bool host_is_fit = chart.failures() == 0;
   if (const Status status = check_files(settings); !status.ok()) chart.add(failure("files", status));
@@ -142,7 +158,8 @@ void examine(Settings& settings, Chart& chart) {
 
   std::vector<std::string> to_try(settings.remote.empty() ? 1 : 0);
   for (const NodeUrl& url : settings.remote) {
-    if (chart.add(check_node(url, *options))) to_try.push_back(to_string(url));
+    if (chart.add(check_node(url, *options)) && chart.add(check_path_to(url, *options, measures)))
+      to_try.push_back(to_string(url));
   }
   if (!host_is_fit || to_try.empty()) {
     chart.add({kNote, "paging", "not tried, because of the failures above"});
@@ -154,7 +171,7 @@ void examine(Settings& settings, Chart& chart) {
 Result<int> run(const Arguments& arguments) {
   Chart chart;
   if (Result<Settings> settings = settings_from(arguments); settings.ok()) {
-    examine(*settings, chart);
+    examine(*settings, arguments.has("measure"), chart);
   } else {
     chart.add(failure("settings", settings.status()));
   }
@@ -169,6 +186,8 @@ Result<int> run(const Arguments& arguments) {
 }  // namespace
 
 Command doctor_command() {
+  std::vector<Option> options = node_options();
+  options.push_back({.name = "measure", .help = "Also time pages to and from each node, for about a second"});
   return {
       .name = "doctor",
       .summary = "Check this host and its nodes, and print each fix",
@@ -176,11 +195,10 @@ Command doctor_command() {
           "Checks the settings, access to userfaultfd, the kernel's features, seccomp, the cgroup's limit, "
           "memlock and RDMA devices, and times a round trip to each node. It ends by running a small program "
           "under farheap that evicts to each node, or with none to a disk of this host, and checks every "
-          "byte that comes "
-          "back.\n"
+          "byte that comes back.\n"
           "It changes nothing. The status is 1 if a check fails; a note is not a failure.",
-      .options = node_options(),
-      .examples = {"farheap doctor", "farheap doctor --remote rdma://mem1 --key-file key"},
+      .options = with_rdma_options(options),
+      .examples = {"farheap doctor", "farheap doctor --remote rdma://mem1 --key-file key --measure"},
       .run = run,
   };
 }

@@ -49,6 +49,24 @@ bool can_be_read_again(const std::string& path) {
          !path.starts_with("/dev/fd/") && !path.starts_with("/proc/self/");
 }
 
+Status pass_on_flags(const Arguments& arguments, std::string_view prefix) {
+  for (const SettingInfo& setting : all_settings()) {
+    if (!setting.variable.starts_with(prefix) || !arguments.has(setting.flag())) continue;
+    std::string value = arguments.value(setting.flag());
+    if (option_for(setting.variable).repeats) {
+      value.clear();
+      for (const std::string& more : arguments.values(setting.flag()))
+        value += (value.empty() ? "" : ",") + more;
+    }
+    Settings checked;
+    if (const Status status = setting.apply(value, host_memory_bytes, checked); !status.ok()) {
+      return Status{status.error(), "--" + setting.flag() + ": " + status.message()};
+    }
+    setenv(std::string(setting.variable).c_str(), value.c_str(), 1);
+  }
+  return {};
+}
+
 }  // namespace
 
 Option option_for(std::string_view variable) {
@@ -68,21 +86,17 @@ std::vector<Option> node_options() {
   return {remote, option_for("FARHEAP_KEY_FILE")};
 }
 
-Result<Settings> settings_from(const Arguments& arguments) {
+std::vector<Option> with_rdma_options(std::vector<Option> others) {
   for (const SettingInfo& setting : all_settings()) {
-    if (!arguments.has(setting.flag())) continue;
-    std::string value = arguments.value(setting.flag());
-    if (option_for(setting.variable).repeats) {
-      value.clear();
-      for (const std::string& more : arguments.values(setting.flag()))
-        value += (value.empty() ? "" : ",") + more;
-    }
-    Settings checked;
-    if (const Status status = setting.apply(value, host_memory_bytes, checked); !status.ok()) {
-      return Status{status.error(), "--" + setting.flag() + ": " + status.message()};
-    }
-    setenv(std::string(setting.variable).c_str(), value.c_str(), 1);
+    if (setting.variable.starts_with(kRdmaPrefix)) others.push_back(option_for(setting.variable));
   }
+  return others;
+}
+
+Status pass_on_rdma_flags(const Arguments& arguments) { return pass_on_flags(arguments, kRdmaPrefix); }
+
+Result<Settings> settings_from(const Arguments& arguments) {
+  if (Status status = pass_on_flags(arguments, kVariablePrefix); !status.ok()) return status;
   return parse_settings(environ, host_memory_bytes);
 }
 

@@ -19,6 +19,10 @@ Result<Settings> settings_from(const Arguments& arguments);
 // The flags of a command that only watches nodes.
 std::vector<Option> node_options();
 
+// The flags that choose how this host uses RDMA, and puts those that are given into the environment.
+std::vector<Option> with_rdma_options(std::vector<Option> others);
+Status pass_on_rdma_flags(const Arguments& arguments);
+
 // If the key file can be read only once, or only here, reads it, and puts the key in its place: in `settings`
 // and in this process's environment, where the job's agents will find it.
 Status pass_on_piped_key(Settings& settings);

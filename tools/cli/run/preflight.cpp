@@ -6,7 +6,7 @@
 
 #include "core/settings/text.h"
 #include "tools/cli/monitor/nodes.h"
-#include "transport/os/clock.h"
+#include "tools/cli/monitor/path_probe.h"
 #include "transport/os/system_error.h"
 
 namespace farheap::cli {
@@ -32,13 +32,6 @@ Status check_writable(const char* variable, const std::string& path, bool wants_
                                        wants_directory ? "directory" : "file")};
 }
 
-// A node's statistics come over its control connection, which proves nothing about the RDMA path.
-Status check_channel(const NodeUrl& url, const SessionOptions& options) {
-  const Instant deadline = deadline_in(kNodePatience);
-  Result<std::unique_ptr<Session>> session = Session::connect(url, options, deadline);
-  return session.ok() ? (*session)->open_channel(deadline).status() : session.status();
-}
-
 }  // namespace
 
 Status check_files(const Settings& settings) {
@@ -57,7 +50,7 @@ Status check_nodes(const Settings& settings) {
   for (const NodeAnswer& answer : ask_nodes(settings.remote, *options, patience)) {
     if (!answer.stats.ok()) return answer.stats.status();
     if (answer.url.scheme != Scheme::kRdma) continue;
-    if (Status status = check_channel(answer.url, *options); !status.ok()) return status;
+    if (Status status = check_path(answer.url, *options); !status.ok()) return status;
   }
   return {};
 }

@@ -2,6 +2,7 @@
 #include "core/settings/quantities.h"
 #include "core/settings/text.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/run/launch.h"
 #include "tools/cli/serve/node_process.h"
 #include "transport/host/memory_limit.h"
 #include "transport/os/system_error.h"
@@ -80,6 +81,7 @@ Status join_pool(const Arguments& arguments, PoolMember& member) {
 }
 
 Result<int> serve(const Arguments& arguments) {
+  if (Status status = pass_on_rdma_flags(arguments); !status.ok()) return status;
   const Result<NodeOptions> options = read_options(arguments);
   if (!options.ok()) return options.status();
   raise_node_limits();
@@ -111,25 +113,23 @@ Command serve_command() {
           "SIGTERM drains it: it waits until its clients have moved their pages elsewhere or ended, leaves "
           "its pool if it has one, and then stops. A second SIGTERM, SIGINT or SIGHUP stops it at once, and "
           "loses what it holds.",
-      .options =
-          {
-              {"listen", "URL",
-               "rdma://HOST[:PORT], tcp://HOST[:PORT] or shm:///SOCKET; port 0 picks one (default: "
-               "tcp://127.0.0.1:7411)",
-               false, true},
-              {"capacity", "SIZE",
-               "The most memory to lend (default: 50% of the cgroup's limit, else of RAM)"},
-              {"quota", "SIZE", "The most that one job, or other client, may hold (default: no limit)"},
-              {"key-file", "FILE", "The key that clients must prove, from `farheap keygen`"},
-              {"join", "URLS", "Enter, as a new member, the pool of any of these nodes"},
-              {"advertise", "URL", "With --join, where others reach this node (default: where it listens)"},
-              {"admin-key-file", "FILE", "A second key, which changes to a pool then need"},
-              {"insecure", "", "Without a key, listen beyond loopback and admit any user over tcp and rdma"},
-              {"max-hold", "TIME",
-               "The longest to keep the memory of a client that has lost its connection (default: 10m)"},
-              {"max-connections", "COUNT",
-               "The most connections at once; a tcp client takes three (default: 4096)"},
-          },
+      .options = with_rdma_options({
+          {"listen", "URL",
+           "rdma://HOST[:PORT], tcp://HOST[:PORT] or shm:///SOCKET; port 0 picks one (default: "
+           "tcp://127.0.0.1:7411)",
+           false, true},
+          {"capacity", "SIZE", "The most memory to lend (default: 50% of the cgroup's limit, else of RAM)"},
+          {"quota", "SIZE", "The most that one job, or other client, may hold (default: no limit)"},
+          {"key-file", "FILE", "The key that clients must prove, from `farheap keygen`"},
+          {"join", "URLS", "Enter, as a new member, the pool of any of these nodes"},
+          {"advertise", "URL", "With --join, where others reach this node (default: where it listens)"},
+          {"admin-key-file", "FILE", "A second key, which changes to a pool then need"},
+          {"insecure", "", "Without a key, listen beyond loopback and admit any user over tcp and rdma"},
+          {"max-hold", "TIME",
+           "The longest to keep the memory of a client that has lost its connection (default: 10m)"},
+          {"max-connections", "COUNT",
+           "The most connections at once; a tcp client takes three (default: 4096)"},
+      }),
       .examples = {"farheap serve --capacity 8G",
                    "farheap serve --listen rdma://mem1:7411 --capacity 200G --key-file farheap.key"},
       .run = serve,

@@ -2,51 +2,19 @@
 
 #include <sys/mman.h>
 
-#include <algorithm>
-#include <vector>
+#include <utility>
 
 #include "transport/os/system_error.h"
 
 namespace farheap {
 namespace {
 
-constexpr std::size_t kMaxGids = 1024;
-
-// How well an address of a port serves a control connection that runs through `local`. Best last.
-enum class Fit : std::uint8_t { kNone, kAnyRoce, kInfiniBand, kRoceV1, kRoceV2 };
-
-Fit fit_of(const ibv_gid_entry& entry, const SocketAddress& local) {
-  if (entry.gid_type == IBV_GID_TYPE_IB) return Fit::kInfiniBand;
-  const bool routable = entry.gid_type == IBV_GID_TYPE_ROCE_V2;
-  if (std::ranges::equal(entry.gid.raw, local.ip())) return routable ? Fit::kRoceV2 : Fit::kRoceV1;
-  // Both ends of a loopback connection see the same devices, and make the same choice.
-  const bool link_local = entry.gid.raw[0] == 0xfe;
-  return (local.is_loopback() || local.is_wildcard()) && routable && !link_local ? Fit::kAnyRoce : Fit::kNone;
-}
-
 struct Candidate {
   Fit fit = Fit::kNone;
   ibv_context* context = nullptr;
-  Port port;
 };
 
-Candidate best_port(const Verbs& verbs, ibv_context* context, const SocketAddress& local) {
-  Candidate best{.context = context};
-  std::vector<ibv_gid_entry> table(kMaxGids);
-  const ssize_t count = verbs.query_gid_table(context, table.data(), table.size(), 0, sizeof(ibv_gid_entry));
-  table.resize(std::max<ssize_t>(count, 0));
-  for (const ibv_gid_entry& entry : table) {
-    const Fit fit = fit_of(entry, local);
-    Port port{.address = entry};
-    if (fit > best.fit && verbs.query_port(context, entry.port_num, &port.attributes) == 0 &&
-        port.attributes.state == IBV_PORT_ACTIVE) {
-      best = {.fit = fit, .context = context, .port = port};
-    }
-  }
-  return best;
-}
-
-Result<Candidate> best_device(const Verbs& verbs, const SocketAddress& local) {
+Result<Candidate> best_device(const Verbs& verbs, const PortWish& wish) {
   int count = 0;
   ibv_device** const devices = verbs.get_device_list(&count);
   Status failure{
@@ -60,10 +28,8 @@ Result<Candidate> best_device(const Verbs& verbs, const SocketAddress& local) {
       failure = {Error::kSystem, "cannot open an RDMA device; check this user's access to /dev/infiniband"};
       continue;
     }
-    failure = {Error::kUnsupported,
-               "no active RDMA port has the address " + local.ip_text() +
-                   "; name the node by its address on the RDMA network (see `rdma link`)"};
-    Candidate candidate = best_port(verbs, context, local);
+    failure = no_port_for(wish);
+    Candidate candidate{best_port(verbs, context, wish).first, context};
     if (candidate.fit > best.fit) std::swap(candidate, best);
     if (candidate.context != nullptr) verbs.close_device(candidate.context);
   }
@@ -74,24 +40,30 @@ Result<Candidate> best_device(const Verbs& verbs, const SocketAddress& local) {
 
 }  // namespace
 
-Result<std::shared_ptr<Device>> Device::open(const Verbs& verbs, const SocketAddress& local) {
+Result<std::shared_ptr<Device>> Device::open(const Verbs& verbs, const PortWish& wish) {
   Result<Mapping> guard = Mapping::anonymous(kPageBytes);
   if (!guard.ok()) return guard.status();
   if (::madvise(guard->data(), kPageBytes, MADV_WIPEONFORK) != 0) return system_failure("guard against fork");
   *guard->data() = std::byte{1};
-  const Result<Candidate> best = best_device(verbs, local);
+  const Result<Candidate> best = best_device(verbs, wish);
   if (!best.ok()) return best.status();
-  auto device = std::make_shared<Device>(verbs, best->context, best->port, std::move(*guard));
+  auto device = std::make_shared<Device>(verbs, best->context, wish, std::move(*guard));
   if (verbs.query_device(device->context_, &device->attributes_) != 0)
     return device->failure("query the RDMA device");
   return device;
 }
 
-Device::Device(const Verbs& verbs, ibv_context* context, const Port& port, Mapping fork_guard)
-    : verbs_(verbs), context_(context), port_(port), fork_guard_(std::move(fork_guard)) {}
+Device::Device(const Verbs& verbs, ibv_context* context, PortWish wish, Mapping fork_guard)
+    : verbs_(verbs), context_(context), wish_(std::move(wish)), fork_guard_(std::move(fork_guard)) {}
 
 Device::~Device() {
   if (!inherited()) verbs_.close_device(context_);
+}
+
+Result<Port> Device::find_port() const {
+  const auto [fit, port] = best_port(verbs_, context_, wish_);
+  if (fit == Fit::kNone) return no_port_for(wish_);
+  return port;
 }
 
 Result<Owned<ibv_pd>> Device::create_domain() const {

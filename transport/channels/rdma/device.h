@@ -4,9 +4,8 @@
 #include <memory>
 #include <string_view>
 
-#include "transport/channels/rdma/verbs.h"
+#include "transport/channels/rdma/port_choice.h"
 #include "transport/os/mapping.h"
-#include "transport/os/socket.h"
 
 namespace farheap {
 
@@ -23,24 +22,21 @@ struct VerbsDeleter {
 template <typename T>
 using Owned = std::unique_ptr<T, VerbsDeleter<T>>;
 
-struct Port {
-  ibv_gid_entry address{};
-  ibv_port_attr attributes{};
-};
-
 class Device : public std::enable_shared_from_this<Device> {
  public:
-  // The device that has the IP address `local` (RoCE), or else one with an active InfiniBand port.
-  static Result<std::shared_ptr<Device>> open(const Verbs& verbs, const SocketAddress& local);
+  // The one with the best port.
+  static Result<std::shared_ptr<Device>> open(const Verbs& verbs, const PortWish& wish);
 
-  Device(const Verbs& verbs, ibv_context* context, const Port& port, Mapping fork_guard);
+  Device(const Verbs& verbs, ibv_context* context, PortWish wish, Mapping fork_guard);
   Device(const Device&) = delete;
   ~Device();
 
   const Verbs& verbs() const { return verbs_; }
   ibv_context* context() const { return context_; }
   const ibv_device_attr& attributes() const { return attributes_; }
-  const Port& port() const { return port_; }
+  const PortWish& wish() const { return wish_; }
+  // As it is now.
+  Result<Port> find_port() const;
   bool has_atomics() const { return attributes_.atomic_cap != IBV_ATOMIC_NONE; }
 
   // True in a fork child, where hardware would carry out a post on the parent's queue pair. No system call.
@@ -62,7 +58,7 @@ class Device : public std::enable_shared_from_this<Device> {
 
   Verbs verbs_;
   ibv_context* context_;
-  Port port_;
+  PortWish wish_;
   ibv_device_attr attributes_{};
   Mapping fork_guard_;  // A page that fork wipes.
 };

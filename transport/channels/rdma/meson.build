@@ -1,6 +1,6 @@
 transport_sources += files(
   'device.cpp',
-  'queue_pairs.cpp',
+  'port_choice.cpp', 'queue_pairs.cpp',
   'rdma_channel.cpp',
   'responder.cpp',
   'send_queue.cpp',

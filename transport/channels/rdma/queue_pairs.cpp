@@ -17,8 +17,7 @@ constexpr std::uint8_t kRetries = 6;
 
 }  // namespace
 
-QueuePairs::QueuePairs(const Device& device) : device_(&device) {
-  const Port& port = device.port();
+QueuePairs::QueuePairs(const Device& device, const Port& port) : device_(&device), port_(port) {
   const ibv_device_attr& limits = device.attributes();
   std::ranges::copy(port.address.gid.raw, endpoint_.gid.begin());
   endpoint_.lid = port.attributes.lid;
@@ -30,7 +29,12 @@ QueuePairs::QueuePairs(const Device& device) : device_(&device) {
 }
 
 Result<QueuePairs> QueuePairs::create(const Device& device, ibv_pd& domain, const Shape& shape) {
-  QueuePairs pairs{device};
+  const Result<Port> port = device.find_port();
+  if (!port.ok()) return port.status();
+  const Result<std::uint16_t> partition =
+      partition_index(device.verbs(), device.context(), *port, device.wish());
+  if (!partition.ok()) return partition.status();
+  QueuePairs pairs{device, *port};
   const unsigned atomics = device.has_atomics() ? IBV_ACCESS_REMOTE_ATOMIC : 0;
   const unsigned access = shape.answers ? IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | atomics : 0;
   for (std::size_t lane = 0; lane < pairs.queues_.size(); ++lane) {
@@ -46,7 +50,8 @@ Result<QueuePairs> QueuePairs::create(const Device& device, ibv_pd& domain, cons
     if (!queue.ok()) return queue.status();
     const ibv_qp_attr initial{.qp_state = IBV_QPS_INIT,
                               .qp_access_flags = access,
-                              .port_num = static_cast<std::uint8_t>(device.port().address.port_num)};
+                              .pkey_index = *partition,
+                              .port_num = static_cast<std::uint8_t>(port->address.port_num)};
     Status status = pairs.modify(**queue, initial, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
     if (!status.ok()) return status;
     pairs.max_inline_bytes_ = wanted.cap.max_inline_data;
@@ -91,13 +96,16 @@ Status QueuePairs::modify(ibv_qp& queue, ibv_qp_attr attributes, int mask) const
 }
 
 ibv_ah_attr QueuePairs::path_to(const wire::QueueEndpoint& peer) const {
-  const Port& port = device_->port();
-  ibv_ah_attr path{.dlid = peer.lid, .port_num = static_cast<std::uint8_t>(port.address.port_num)};
-  if (port.attributes.link_layer == IBV_LINK_LAYER_ETHERNET ||
-      (port.attributes.flags & IBV_QPF_GRH_REQUIRED) != 0) {
+  const RdmaSettings& settings = device_->wish().settings;
+  ibv_ah_attr path{.dlid = peer.lid,
+                   .sl = settings.service_level,
+                   .port_num = static_cast<std::uint8_t>(port_.address.port_num)};
+  if (port_.attributes.link_layer == IBV_LINK_LAYER_ETHERNET ||
+      (port_.attributes.flags & IBV_QPF_GRH_REQUIRED) != 0) {
     path.is_global = 1;
-    path.grh.sgid_index = port.address.gid_index;
+    path.grh.sgid_index = port_.address.gid_index;
     path.grh.hop_limit = kHopLimit;
+    path.grh.traffic_class = settings.traffic_class;
     std::ranges::copy(peer.gid, path.grh.dgid.raw);
   }
   return path;

@@ -22,6 +22,7 @@ class QueuePairs {
   const wire::QueueEndpoint& endpoint() const { return endpoint_; }
   Status connect(const wire::QueueEndpoint& peer);
 
+  const Port& port() const { return port_; }
   ibv_qp* queue(std::size_t lane) const { return queues_[lane].get(); }
   std::uint32_t max_inline_bytes() const { return max_inline_bytes_; }
 
@@ -29,11 +30,12 @@ class QueuePairs {
   void destroy() { queues_ = {}; }
 
  private:
-  explicit QueuePairs(const Device& device);
+  QueuePairs(const Device& device, const Port& port);
   Status modify(ibv_qp& queue, ibv_qp_attr attributes, int mask) const;
   ibv_ah_attr path_to(const wire::QueueEndpoint& peer) const;
 
   const Device* device_;
+  Port port_;
   std::array<Owned<ibv_qp>, 2> queues_;
   wire::QueueEndpoint endpoint_;
   std::uint32_t max_inline_bytes_ = 0;

@@ -25,7 +25,7 @@ ChannelLimits limits_of(const Device& device) {
   const int read_pieces = offered.max_sge_rd > 0 ? offered.max_sge_rd : offered.max_sge;  // Not all say.
   return {.max_in_flight = std::min(places / SendQueue::kPlacesPerInstruction, kMaxInFlight),
           .max_segments = static_cast<std::uint32_t>(std::min({offered.max_sge, read_pieces, kMaxPieces})),
-          .max_instruction_bytes = std::min(device.port().attributes.max_msg_sz, kMaxInstructionBytes),
+          .max_instruction_bytes = kMaxInstructionBytes,
           .needs_registration = true};
 }
 
@@ -143,6 +143,7 @@ class RdmaChannel final : public Channel {
     }
     Result<QueuePairs> queues = QueuePairs::create(*device_, *domain_, shape);
     if (!queues.ok()) return queues.status();
+    limits_.max_instruction_bytes = std::min(queues->port().attributes.max_msg_sz, kMaxInstructionBytes);
     queues_ = std::move(*queues);
     return {};
   }
@@ -211,7 +212,9 @@ class RdmaChannel final : public Channel {
 Result<std::unique_ptr<Channel>> make_rdma_channel(const RdmaChannelOptions& options) {
   const Result<Verbs> verbs = load_verbs(options.verbs);
   if (!verbs.ok()) return verbs.status();
-  Result<std::shared_ptr<Device>> device = Device::open(*verbs, options.local);
+  const Result<PortWish> wish = PortWish::of_connection(options.local);
+  if (!wish.ok()) return wish.status();
+  Result<std::shared_ptr<Device>> device = Device::open(*verbs, *wish);
   if (!device.ok()) return device.status();
   auto channel = std::make_unique<RdmaChannel>(std::move(*device));
   if (Status status = channel->connect(options); !status.ok()) return status;

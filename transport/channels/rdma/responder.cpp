@@ -25,7 +25,9 @@ Result<std::shared_ptr<Device>> Responder::device_at(const SocketAddress& local)
   if (const auto known = devices_.find(local.ip_text()); known != devices_.end()) return known->second;
   const Result<Verbs> verbs = load_verbs(given_verbs_);
   if (!verbs.ok()) return verbs.status();
-  Result<std::shared_ptr<Device>> device = Device::open(*verbs, local);
+  const Result<PortWish> wish = PortWish::of_connection(local);
+  if (!wish.ok()) return wish.status();
+  Result<std::shared_ptr<Device>> device = Device::open(*verbs, *wish);
   if (device.ok()) devices_[local.ip_text()] = *device;
   return device;
 }

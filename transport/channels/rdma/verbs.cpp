@@ -18,8 +18,9 @@ Result<Verbs> load_verbs(const Verbs* given) {
       library.bind("ibv_query_device", verbs.query_device) &&
       library.bind("ibv_query_port", verbs.query_port) &&
       library.bind("_ibv_query_gid_table", verbs.query_gid_table) &&
-      library.bind("ibv_alloc_pd", verbs.alloc_pd) && library.bind("ibv_dealloc_pd", verbs.dealloc_pd) &&
-      library.bind("ibv_reg_mr", verbs.reg_mr) && library.bind("ibv_dereg_mr", verbs.dereg_mr) &&
+      library.bind("ibv_query_pkey", verbs.query_pkey) && library.bind("ibv_alloc_pd", verbs.alloc_pd) &&
+      library.bind("ibv_dealloc_pd", verbs.dealloc_pd) && library.bind("ibv_reg_mr", verbs.reg_mr) &&
+      library.bind("ibv_dereg_mr", verbs.dereg_mr) &&
       library.bind("ibv_create_comp_channel", verbs.create_comp_channel) &&
       library.bind("ibv_destroy_comp_channel", verbs.destroy_comp_channel) &&
       library.bind("ibv_create_cq", verbs.create_cq) && library.bind("ibv_destroy_cq", verbs.destroy_cq) &&

@@ -16,6 +16,7 @@ struct Verbs {
   decltype(&::ibv_query_device) query_device = nullptr;
   int (*query_port)(ibv_context*, std::uint8_t port, ibv_port_attr*) = nullptr;
   decltype(&::_ibv_query_gid_table) query_gid_table = nullptr;
+  decltype(&::ibv_query_pkey) query_pkey = nullptr;
   decltype(&::ibv_alloc_pd) alloc_pd = nullptr;
   decltype(&::ibv_dealloc_pd) dealloc_pd = nullptr;
   ibv_mr* (*reg_mr)(ibv_pd*, void* start, std::size_t bytes, int access) = nullptr;
