@@ -151,4 +151,16 @@ Test(run, the_report_is_written_after_chroot_and_setuid_and_by_a_child) {
   cr_expect_gt(parent.number("pager_cpu_seconds"), 0);
 }
 
+Test(run, a_node_whose_name_is_on_loopback_says_so) {
+  if (geteuid() != 0) cr_skip_test("only root can give a process its own /etc/hosts");
+  const TemporaryDirectory directory;
+  write_file(directory / "hosts", "127.0.1.1 mem1\n");
+  Process node{{"unshare", "--mount", "sh", "-c",
+                R"(mount --bind "$1" /etc/hosts && exec "$0" serve --listen tcp://mem1:0 --capacity 64M)",
+                command_path(), directory / "hosts"}};
+  node.await_line("listening ");
+  node.signal(SIGTERM);
+  expect_text(node.wait().err, "other hosts cannot reach this node");
+}
+
 }  // namespace farheap::testing

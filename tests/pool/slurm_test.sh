@@ -71,6 +71,10 @@ runs_on_the_first_host_with_sized_keyed_nodes() {
     grep -qE "\"capacity_bytes\": ?$((450 << 20))" "$work/output"
 }
 
+leaves_options_for_steps_to_the_job() {
+    [[ $(SLURM_EXACT=1 SLURM_NTASKS_PER_GPU=2 "$farheap" run --slurm -- printenv SLURM_EXACT) == 1 ]]
+}
+
 survives_a_lender_with_two_copies() {
     start_job --redundancy 2
     kill -KILL "$(lenders | head -n 1)"
@@ -119,6 +123,7 @@ export -f $(compgen -A function)
 if [[ $4 == quick ]]; then
     check "outside an allocation, or in one of one host, it says what to do" says_what_to_do
     check "the nodes are sized from the allocation and keyed" runs_on_the_first_host_with_sized_keyed_nodes --mem=501M
+    check "options for the job's own steps do not stop ours" leaves_options_for_steps_to_the_job
     check "a program pages to the two other hosts" spreads_over_both_hosts
     check "nothing is left when the job and srun are killed" is_killed_with_srun
 else

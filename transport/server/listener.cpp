@@ -7,6 +7,9 @@
 namespace farheap {
 namespace {
 
+// What Debian and Ubuntu put in /etc/hosts.
+constexpr const char* kOwnNameOnLoopback = "127.0.1.1";
+
 bool has_file(const NodeUrl& url) { return url.scheme == Scheme::kShm && !url.path.starts_with('@'); }
 
 // A node that was killed leaves its socket's file behind.
@@ -30,6 +33,12 @@ Result<Descriptor> listen_safely(const NodeUrl& url, const NodeOptions& options)
     }
     if (has_file(url)) remove_if_abandoned(url, address);
     socket = listen_on(address);
+    if (socket.ok() && address.ip_text() == kOwnNameOnLoopback && url.host != kOwnNameOnLoopback) {
+      log_line(
+          "%s is %s here, so other hosts cannot reach this node; listen on 0.0.0.0, or on an address of the "
+          "network",
+          url.host.c_str(), kOwnNameOnLoopback);
+    }
     if (socket.ok() || socket.status().error() == Error::kExists) break;
   }
   if (socket.status().error() != Error::kExists) return socket;

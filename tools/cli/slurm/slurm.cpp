@@ -47,23 +47,21 @@ Result<std::vector<SlurmHost>> allocated_hosts() {
   return hosts;
 }
 
+// srun takes these for options, and no flag undoes them.
+constexpr std::array kOptionsForOwnSteps = {"SLURM_EXACT", "SLURM_EXCLUSIVE", "SLURM_NTASKS_PER_GPU",
+                                            "SLURM_LABELIO"};
+
 // One task on each of `hosts`, with all that the job has there, whatever the job's own options say.
 std::vector<std::string> srun_on(std::span<const SlurmHost> hosts, const std::string& step_name) {
   std::string names;
   for (const SlurmHost& host : hosts) names += (names.empty() ? "" : ",") + host.name;
   const std::string count = std::to_string(hosts.size());
-  return {"srun",
-          "--job-name=" + step_name,
-          "--nodelist=" + names,
-          "--nodes=" + count,
-          "--ntasks=" + count,
-          "--ntasks-per-node=1",
-          "--distribution=block",
-          "--overlap",
-          "--whole",
-          "--mpi=none",
-          "--export=ALL",
-          "--quiet"};
+  std::vector<std::string> command{"env"};
+  for (const char* variable : kOptionsForOwnSteps) command.insert(command.end(), {"-u", variable});
+  command.insert(command.end(), {"srun", "--job-name=" + step_name, "--nodelist=" + names, "--nodes=" + count,
+                                 "--ntasks=" + count, "--ntasks-per-node=1", "--distribution=block",
+                                 "--overlap", "--whole", "--mpi=none", "--export=ALL", "--quiet"});
+  return command;
 }
 
 // Returns only if it fails.
@@ -74,6 +72,10 @@ Status move_to(const SlurmHost& host, const std::string& farheap) {
             "SLURMD_NODENAME is " + in_quotes(name) + ", which is not in SLURM_JOB_NODELIST; unset it"};
   }
   std::vector<std::string> command = srun_on({&host, 1}, "farheap-run");
+  command.emplace_back("env");
+  for (const std::string variable : kOptionsForOwnSteps) {
+    if (const char* value = std::getenv(variable.c_str())) command.push_back(variable + "=" + value);
+  }
   command.push_back(farheap);
   const std::string words = read_proc_file("/proc/self/cmdline").value_or("");
   for (std::size_t end = words.find('\0'); end < words.size() - 1; end = words.find('\0', end + 1)) {
