@@ -197,6 +197,7 @@ bool Pager::serve(Waiter& waiter) {
     return false;
   }
   if (state == PageState::kLeaving) {
+    if (state_.is_in_gap(PageRange::single(waiter.page))) return false;
     state_.replacement.note_arrival(waiter.page, entry, Arrival::kDemand);
     return evictor_.put_back(waiter.page);
   }

@@ -49,17 +49,18 @@ struct PagingState : PagerParts {
     store.retain(slot);
     count_in(slot);
   }
-  // A page in a gap would be dropped with its span, so it waits for the helper's answer.
-  Installed install(PageRange pages, const std::byte* frames) {
-    const auto is_in_the_way = [pages](PageRange gap) { return !gap.clipped_to(pages).empty(); };
-    return std::ranges::any_of(gaps, is_in_the_way) ? Installed{0, Installed::Stop::kChanging}
-                                                    : memory.install(pages, frames);
-  }
-
   void release(Slot slot) {
     if (slot == Slot::kNone) return;
     slots.remove(slot);
     store.release(slot);
+  }
+
+  // A page in a gap would be dropped with its span, so it waits for the helper's answer.
+  bool is_in_gap(PageRange pages) const {
+    return std::ranges::any_of(gaps, [pages](PageRange gap) { return !gap.clipped_to(pages).empty(); });
+  }
+  Installed install(PageRange pages, const std::byte* frames) {
+    return is_in_gap(pages) ? Installed{0, Installed::Stop::kChanging} : memory.install(pages, frames);
   }
 
   PageStore& store = transfers.store();

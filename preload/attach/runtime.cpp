@@ -150,7 +150,7 @@ const PagingCounters* counters() {
 Transaction::Transaction() { state.lock.lock(); }
 
 Transaction::~Transaction() {
-  if (is_attached()) state.block().program_is_remapping.store(0, std::memory_order_release);
+  after_remapping();
   state.lock.unlock();
 }
 
@@ -172,6 +172,10 @@ void Transaction::before_remapping() const {
   block.program_is_remapping = 1;
   while (block.helper_is_advising != 0)
     futex_wait(block.helper_is_advising, 1, std::chrono::milliseconds{100});
+}
+
+void Transaction::after_remapping() const {
+  if (is_attached()) state.block().program_is_remapping.store(0, std::memory_order_release);
 }
 
 std::int64_t call(const Call& request) { return is_attached() ? Transaction{}.call(request) : 0; }

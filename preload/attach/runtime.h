@@ -40,6 +40,8 @@ class Transaction {
   std::int64_t call(const Call& request, std::span<const void* const> list = {}) const;
   // Until the end of the transaction, the helper keeps clear of mappings that might be replaced.
   void before_remapping() const;
+  // Sooner, for a call that needs the helper.
+  void after_remapping() const;
   // Noted for later while the process is dormant.
   void change_traits(PageRange pages, Traits set, Traits clear) const;
 

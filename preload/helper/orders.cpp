@@ -62,7 +62,8 @@ class Taker {
 
   Span span_from(PageRange first, std::size_t index) const {
     Span span = Span::of(first);
-    while (++index < order_.take.run_count && order_.take.joins[index]) span.add(order_.take.runs[index]);
+    for (++index; index < order_.take.run_count && order_.take.joins[index]; ++index)
+      span.add(order_.take.runs[index]);
     return span;
   }
 

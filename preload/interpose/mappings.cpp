@@ -31,7 +31,8 @@ bool is_pageable(int flags) {
   return (flags & (MAP_TYPE | MAP_ANONYMOUS | MAP_HUGETLB | MAP_GROWSDOWN)) == (MAP_PRIVATE | MAP_ANONYMOUS);
 }
 
-// The kernel tells the agent of the change itself.
+// The kernel tells the agent of the change itself. Even a split waits for the helper: one that was undone at
+// once would leave the agent no way to tell the helper's drop from a discard.
 template <typename Change>
 long remapping(Change change) {
   if (!runtime::is_attached()) return change();
@@ -58,6 +59,12 @@ bool concerns_forks(int advice) {
          advice == MADV_DOFORK;
 }
 
+bool may_split_mapping(int advice) {
+  return advice == MADV_NORMAL || advice == MADV_RANDOM || advice == MADV_SEQUENTIAL ||
+         advice == MADV_HUGEPAGE || advice == MADV_NOHUGEPAGE || advice == MADV_DONTDUMP ||
+         advice == MADV_DODUMP || advice == MADV_MERGEABLE;
+}
+
 // ENOMEM only says that a part was not mapped.
 bool took_effect(long result) { return result == 0 || result == -ENOMEM; }
 
@@ -67,7 +74,9 @@ long advise_on_forks(std::uintptr_t address, std::size_t bytes, int advice) {
       advice == MADV_DONTFORK || advice == MADV_DOFORK ? trait::kDontFork : trait::kWipeOnFork;
   const bool sets = advice == MADV_DONTFORK || advice == MADV_WIPEONFORK;
   const runtime::Transaction transaction;
+  transaction.before_remapping();
   const long result = raw::call(SYS_madvise, address, bytes, advice);
+  transaction.after_remapping();
   // Until the process attaches, the kernel remembers for us.
   if (took_effect(result) && runtime::is_attached())
     transaction.change_traits(checked_range(address, bytes), sets ? trait : 0, sets ? 0 : trait);
@@ -147,7 +156,6 @@ long remap(std::uintptr_t address, std::size_t bytes, std::size_t new_bytes, int
 }
 
 long protect(std::uintptr_t address, std::size_t bytes, int protection, int key) {
-  // A split that is undone at once would leave the agent no way to tell the helper's drop from a discard.
   const long result = remapping([&] {
     return raw::call(key == -1 ? SYS_mprotect : SYS_pkey_mprotect, address, bytes, protection, key);
   });
@@ -167,7 +175,7 @@ long advise(std::uintptr_t address, std::size_t bytes, int advice) {
     return advice == MADV_FREE && result == 0 ? call(MADV_DONTNEED) : result;
   }
   if (concerns_forks(advice)) return advise_on_forks(address, bytes, advice);
-  const long result = call(advice);
+  const long result = may_split_mapping(advice) ? remapping([&] { return call(advice); }) : call(advice);
   if (took_effect(result)) pass_on(checked_range(address, bytes), advice);
   return result;
 }
@@ -189,7 +197,7 @@ long lock(std::uintptr_t address, std::size_t bytes, unsigned flags) {
 }
 
 long unlock(std::uintptr_t address, std::size_t bytes) {
-  const long result = raw::call(SYS_munlock, address, bytes);
+  const long result = remapping([&] { return raw::call(SYS_munlock, address, bytes); });
   if (result == 0 && bytes > 0)
     runtime::change_traits(PageRange::covering(address, bytes), 0, trait::kLocked);
   return result;

@@ -5,7 +5,7 @@ namespace farheap::testing {
 namespace {
 
 void expect_success(const Arguments& command, const Environment& environment = {}) {
-  const Outcome outcome = run_paged(command, {.environment = environment});
+  const PagedOutcome outcome = run_paged(command, {.environment = environment});
   cr_expect(outcome.status == 0 && outcome.err.empty(), "%s", outcome.describe().c_str());
 }
 
@@ -57,9 +57,10 @@ Test(allocator, a_small_program_runs_in_a_small_address_space) {
 Test(allocator, an_audited_program_starts_and_keeps_its_tunables) {
   const std::string auditor = build_path("tests/semantics/libauditor.so");
   expect_success(scenario("--allocate_a_while"), {{"LD_AUDIT", auditor}});
-  const Outcome outcome = run_paged({"env", "-i", "LD_AUDIT=" + auditor,
-                                     "GLIBC_TUNABLES=glibc.malloc.perturb=0", "printenv", "GLIBC_TUNABLES"},
-                                    {});
+  const PagedOutcome outcome =
+      run_paged({"env", "-i", "LD_AUDIT=" + auditor, "GLIBC_TUNABLES=glibc.malloc.perturb=0", "printenv",
+                 "GLIBC_TUNABLES"},
+                {});
   cr_expect(outcome.out.ends_with(":glibc.malloc.perturb=0\n") && outcome.err.empty(), "%s",
             outcome.describe().c_str());
 }

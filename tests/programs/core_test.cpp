@@ -28,7 +28,7 @@ struct Crash {
 
   NodeProcess node;
   TemporaryDirectory directory;
-  Outcome outcome;
+  PagedOutcome outcome;
 };
 
 }  // namespace

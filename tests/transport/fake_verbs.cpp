@@ -71,8 +71,9 @@ int query_port(ibv_context* context, std::uint8_t /*port*/, ibv_port_attr* attri
                  .active_mtu = IBV_MTU_1024,
                  .max_msg_sz = kGiB,
                  .pkey_tbl_len = kPartitions.size(),
-                 .link_layer = number_of(context) >= kFirstInfiniBand ? IBV_LINK_LAYER_INFINIBAND
-                                                                      : IBV_LINK_LAYER_ETHERNET};
+                 .link_layer = static_cast<std::uint8_t>(number_of(context) >= kFirstInfiniBand
+                                                             ? IBV_LINK_LAYER_INFINIBAND
+                                                             : IBV_LINK_LAYER_ETHERNET)};
   return 0;
 }
 

@@ -103,15 +103,15 @@ void ProcessMemory::fill_for_helper(Page page) {
 bool ProcessMemory::take_in_helpers_drop(const MappingChange& event, PageRange copying) {
   const SharedBlock& shared = block();
   if (const std::uint32_t drop = shared.drops_begun; std::exchange(drops_seen_, drop) != drop) {
-    const Page first = last_dropped_from_ = shared.copying_begin;
+    const Page first = shared.copying_begin;
     dropping_ = PageRange{first, shared.dropping_end}.clipped_to({first, first + mentioned_.size()});
     mentioned_.reset();
+    inside_event_.reset();
   }
   const PageRange pages = event.pages;
   if (pages.empty() || pages.clipped_to(dropping_) != pages) return false;
   const auto follows_split = [&] {
-    return !copying.empty() && pages.begin > last_dropped_from_ &&
-           mentioned_[pages.begin - dropping_.begin] &&
+    return !copying.empty() && inside_event_[pages.begin - dropping_.begin] &&
            std::ranges::count(view_->read_vmas(), pages.begin,
                               [](const Vma& vma) { return vma.pages.begin; }) != 0;
   };
@@ -120,8 +120,8 @@ bool ProcessMemory::take_in_helpers_drop(const MappingChange& event, PageRange c
     if (mentioned_[page - dropping_.begin] && !is_repeated)
       changes.push_back({.pages = PageRange::single(page), .is_inline = event.is_inline});
     mentioned_.set(page - dropping_.begin);
+    if (page > pages.begin) inside_event_.set(page - dropping_.begin);
   }
-  last_dropped_from_ = pages.begin;
   return true;
 }
 

@@ -129,7 +129,7 @@ class ProcessMemory final : public Memory {
   std::uint32_t drops_seen_ = 0;
   PageRange dropping_;
   std::bitset<kHoldingPages> mentioned_;
-  Page last_dropped_from_ = 0;
+  std::bitset<kHoldingPages> inside_event_;  // So no mapping began there at that time.
   std::size_t outcomes_ = 0;
   TakeReport report_;
   bool has_helper_ = false;

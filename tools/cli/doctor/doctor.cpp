@@ -84,8 +84,10 @@ Finding check_node(const NodeUrl& url, const SessionOptions& options) {
 
 Finding check_path_to(const NodeUrl& url, const SessionOptions& options, bool measures) {
   if (!measures) {
-    const Status status = check_path(url, options);
-    return status.ok() ? Finding{kOk, "path", "reaches " + to_string(url)} : failure("path", status);
+    const Result<bool> is_tried = check_path(url, options);
+    if (!is_tried.ok()) return failure("path", is_tried.status());
+    return *is_tried ? Finding{kOk, "path", "a page went to " + to_string(url) + " and came back"}
+                     : Finding{kNote, "path", "not tried, since " + to_string(url) + " has no room"};
   }
   const Result<PathFigures> figures = measure_path(url, options);
   if (!figures.ok()) return failure("path", figures.status());

@@ -103,12 +103,13 @@ class Probe {
 
 }  // namespace
 
-Status check_path(const NodeUrl& url, const SessionOptions& options) {
+Result<bool> check_path(const NodeUrl& url, const SessionOptions& options) {
   Probe probe;
   if (Status status = probe.open(url, options, kMinSlabBytes); !status.ok()) return status;
   const Status borrowed = probe.borrow();
-  if (borrowed.error() == Error::kNoRoom) return {};
-  return borrowed.ok() ? probe.write_and_read_back() : borrowed;
+  if (borrowed.error() == Error::kNoRoom) return false;
+  const Status status = borrowed.ok() ? probe.write_and_read_back() : borrowed;
+  return status.ok() ? Result<bool>{true} : status;
 }
 
 Result<PathFigures> measure_path(const NodeUrl& url, const SessionOptions& options) {

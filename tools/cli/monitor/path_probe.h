@@ -12,8 +12,8 @@ struct PathFigures {
   double written_bytes_per_second = 0;
 };
 
-// Writes a page and reads it back. A node that has no room is only connected to.
-Status check_path(const NodeUrl& url, const SessionOptions& options);
+// Writes a page and reads it back. False if the node has no room, and so was only connected to.
+Result<bool> check_path(const NodeUrl& url, const SessionOptions& options);
 
 // Takes about a second, and a few MiB of the node.
 Result<PathFigures> measure_path(const NodeUrl& url, const SessionOptions& options);

@@ -50,7 +50,7 @@ Status check_nodes(const Settings& settings) {
   for (const NodeAnswer& answer : ask_nodes(settings.remote, *options, patience)) {
     if (!answer.stats.ok()) return answer.stats.status();
     if (answer.url.scheme != Scheme::kRdma) continue;
-    if (Status status = check_path(answer.url, *options); !status.ok()) return status;
+    if (Status status = check_path(answer.url, *options).status(); !status.ok()) return status;
   }
   return {};
 }
