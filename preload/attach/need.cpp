@@ -23,6 +23,9 @@ constexpr unsigned kPageBitsForEachCap = 36;
 
 constinit std::uint64_t claimed_bytes = 0;
 
+// A job that fits its cap twice over stays dormant, although it maps somewhat more than it touches.
+std::uint64_t dormant_share_of(const MemoryCap& cap) { return cap.bytes() / 8 * 5; }
+
 // Locks `pages` in all, wherever there is room among the `room` offsets from `base`.
 bool lock_pages(long file, std::int64_t base, std::int64_t room, std::int64_t pages) {
   const auto start = static_cast<std::int64_t>(Random(raw::process_id() + claimed_bytes).below(room));
@@ -52,8 +55,9 @@ bool claim(const MemoryCap& cap, std::uint64_t bytes) {
   const long file = raw::call(SYS_openat, AT_FDCWD, "/dev/zero", O_RDWR | O_CLOEXEC);
   if (file < 0) return true;
   const auto base = static_cast<std::int64_t>(cap.identity() % (1U << 26) << kPageBitsForEachCap);
-  const bool granted = lock_pages(file, base, static_cast<std::int64_t>(cap.bytes() / 2 / kPageBytes + 1),
-                                  static_cast<std::int64_t>(bytes / kPageBytes));
+  const bool granted =
+      lock_pages(file, base, static_cast<std::int64_t>(dormant_share_of(cap) / kPageBytes + 1),
+                 static_cast<std::int64_t>(bytes / kPageBytes));
   const long holder = granted ? raw::call(SYS_mmap, 0, kPageBytes, PROT_NONE, MAP_PRIVATE, file, 0) : -ENOMEM;
   if (!raw::failed(holder)) raw::advise(PageRange::covering(holder, kPageBytes), MADV_DONTFORK);
   raw::call(SYS_close, file);
@@ -78,14 +82,15 @@ std::uint64_t mapped_bytes() {
 std::uint64_t leeway(const Configuration& configuration, std::uint64_t mapped_bytes) {
   const Settings& settings = configuration.settings;
   const MemoryCap& cap = configuration.cap;
-  const std::uint64_t most = std::min(std::min(settings.local_bytes, cap.bytes()) / 2,
-                                      settings.job_local_bytes != 0 ? kDormantBytesInJob : UINT64_MAX);
+  const std::uint64_t most =
+      std::min({dormant_share_of(cap), settings.has_local ? settings.local_bytes / 2 : UINT64_MAX,
+                settings.job_local_bytes != 0 ? kDormantBytesInJob : UINT64_MAX});
   if (mapped_bytes >= most) return 0;
   if (mapped_bytes >= claimed_bytes) {
     // On a whole host, small processes are too small to matter.
     const std::uint64_t least = cap.is_host() ? cap.bytes() / 256 : 0;
     const std::uint64_t wanted =
-        std::max(least, round_up(mapped_bytes + mapped_bytes / 8 + 1, kLeastClaimBytes));
+        std::max(least, std::min(most, round_up(mapped_bytes + mapped_bytes / 16 + 1, kLeastClaimBytes)));
     if (wanted > least && mapped_bytes >= kLeastBytesToLook) {
       const std::optional<CapReading> reading = cap.read();
       if (reading && reading->used_bytes + wanted - claimed_bytes > cap.bytes() / 8 * 7) return 0;

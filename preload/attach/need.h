@@ -1,8 +1,8 @@
 // Whether a dormant process needs the agent yet. It may ask from inside `malloc`, one thread at a time.
 //
 // Alone, a process can judge by what it has mapped. Under a cap it must also know what the others might
-// touch, so each claims what it maps as locks on /dev/zero, within half the cap. A mapping keeps the locks:
-// they need no descriptor, and the kernel drops them however the process ends.
+// touch, so each claims what it maps as locks on /dev/zero, within a share of the cap. A mapping keeps the
+// locks: they need no descriptor, and the kernel drops them however the process ends.
 #pragma once
 
 #include <cstdint>

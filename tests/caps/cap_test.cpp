@@ -60,7 +60,7 @@ Test(kinds, ranks_that_are_started_apart) {
 }
 
 Test(kinds, job_that_fits_twice_gets_no_agent) {
-  const PagedOutcome outcome = run_capped("farheap run filler heap 100", {}, 256);
+  const PagedOutcome outcome = run_capped("farheap run filler heap 100", {}, 200);
   cr_assert(outcome.status == 0 && outcome.err.empty() && outcome.reports.empty(), "%s",
             outcome.describe().c_str());
 }
