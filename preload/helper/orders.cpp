@@ -22,7 +22,7 @@ class Taker {
   explicit Taker(State& state) : state_(state), faults_(state[Offered::kFaults]) {}
 
   void take() {
-    if (moves_) uffd::watch(faults_, staging(), UFFDIO_REGISTER_MODE_WP);
+    if (moves_) uffd::watch(faults_, staging(), UFFDIO_REGISTER_MODE_MISSING);
     std::size_t passed = 0;  // Pages of this run and later ones that have been dealt with.
     for (std::size_t index = 0, position = 0; index < order_.take.run_count;) {
       const PageRange run = order_.take.runs[index];

@@ -91,7 +91,7 @@ PageRange Evictor::next_victims(std::uint64_t max_pages) {
     pages_since_retry_ -= stuck.size() * kPagesPerRetriedPage;
     return stuck;
   }
-  const PageRange victims = replacement.next_victims(max_pages);
+  const PageRange victims = replacement.next_victims(max_pages, state_.memory.takes_spans());
   if (has_stuck) pages_since_retry_ += victims.size();
   return victims;
 }

@@ -173,10 +173,12 @@ bool Replacement::may_follow(Page page) {
   return true;
 }
 
-PageRange Replacement::next_victims(std::uint64_t max_pages) {
+PageRange Replacement::next_victims(std::uint64_t max_pages, bool in_spans) {
   if (size_of(Residency::kCold) > 0) return withdraw_all(cold_.next_run(max_pages));
   if (tiles_.empty()) return {};
-  PageRange victims = PageRange::single(find_victim());
+  Page next = in_spans ? hand_ : 0;
+  while (next % Tile::kPages != 0 && table_->is_absent(next)) ++next;
+  PageRange victims = PageRange::single(next % Tile::kPages != 0 && may_follow(next) ? next : find_victim());
   while (victims.size() < max_pages && may_follow(victims.end)) ++victims.end;
   hand_ = victims.end;
   return withdraw_all(victims);

@@ -34,7 +34,8 @@ class Replacement {
   void withdraw(Page page, const PageEntry& entry);
 
   // Withdraws at most `max_pages` adjacent pages, the next to go, and marks them as being taken.
-  PageRange next_victims(std::uint64_t max_pages);
+  // With `in_spans`, a page that follows a gap is judged as one that makes a run longer.
+  PageRange next_victims(std::uint64_t max_pages, bool in_spans = false);
   // Likewise, of those that are stuck, each in its turn.
   PageRange next_stuck(std::uint64_t max_pages) { return withdraw_all(stuck_.next_run(max_pages)); }
   // Records that a victim has left. Call it before the entry gets its new state.
