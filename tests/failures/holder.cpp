@@ -17,6 +17,7 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -113,7 +114,10 @@ std::chrono::microseconds churn(Heap& heap) {
 void await(pid_t child) {
   int status = 0;
   if (child < 0) fail("fork");
-  if (::waitpid(child, &status, 0) != child || status != 0) fail("a child ended badly");
+  const bool has_ended = ::waitpid(child, &status, 0) == child;
+  // When the agent dies, the child's helper may be quicker than this process's.
+  if (has_ended && WIFSIGNALED(status)) std::raise(WTERMSIG(status));
+  if (!has_ended || status != 0) fail("a child ended badly");
 }
 
 // The child goes on only when the parent has rewritten everything.

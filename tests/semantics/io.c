@@ -318,8 +318,9 @@ CASE(late_io_uring) { use_registered_buffer(false, false); }
 CASE(io_uring_registered_briefly) {
   size_t n = 16 * PAGE;
   int fd = temp_file(0);
-  ring_open();
   make_buffers();
+  witness(to, HALF);
+  ring_open();
   REQUIRE(write(fd, from, HALF) == HALF);
   churn_start();
   for (size_t at = 0; at < HALF; at += n) {

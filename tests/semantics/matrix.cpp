@@ -99,6 +99,9 @@ class Matrix {
         contains(outcome.err, "an inline system call replaced the mapping"))
       return {true, "documented limit: " + last_line(outcome.err)};
     if (outcome.status != kPassed || !outcome.out.empty()) return {false, outcome.describe()};
+    if (options_.eviction != "move" && matches(name, with_ring_from_the_start_) &&
+        contains(outcome.err, "eviction stops while"))
+      return {true, "documented limit: " + last_line(outcome.err)};
     if (outcome.total("pages_evicted") == 0) {
       return {false, "none of " + std::to_string(outcome.reports.size()) + " reports shows an eviction; " +
                          outcome.describe()};
@@ -169,6 +172,7 @@ class Matrix {
   const Arguments documented_limits_{"proc_self_mem", "futex_wake_op", "futex_pi"};
   const Arguments replacing_inline_{"munmap_raw_syscall", "mremap_raw_syscall", "inline_mremap_*",
                                     "inline_map_fixed"};
+  const Arguments with_ring_from_the_start_{"io_uring", "io_uring_registered", "io_uring_registered_fork"};
 
   Options options_;
   std::string program_;

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <poll.h>
 
 #include <algorithm>
@@ -12,6 +13,7 @@
 #include "preload/agent/kernel/process_view.h"
 #include "transport/host/eviction_route.h"
 #include "transport/host/proc_files.h"
+#include "transport/host/raw_call.h"
 #include "transport/os/clock.h"
 
 namespace farheap {
@@ -24,10 +26,20 @@ constexpr Duration kLongestRest = std::chrono::seconds{1};
 constexpr std::array<std::string_view, 4> kPinningDevices = {"/dev/infiniband/", "/dev/vfio/", "/dev/nvidia",
                                                              "/dev/kfd"};
 
-Pins look_at_pins(int process_directory) {
+// Newer kernels leave out of VmPin what io_uring pins for a process that may lock any amount. The job's
+// processes have or had the agent's capabilities.
+bool may_lock_any_amount() {
+  __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
+  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
+  raw::call(SYS_capget, &header, sets.data());
+  return (sets[0].effective & CAP_TO_MASK(CAP_IPC_LOCK)) != 0;
+}
+
+Pins look_at_pins(int process_directory, bool is_new_kernel) {
   const Descriptor task = open_live_task(process_directory);
-  if (proc_field(read_proc_file("status", task.get()).value_or(""), "VmPin:").value_or(0) == 0)
-    return Pins::kNone;
+  const bool has_pins =
+      proc_field(read_proc_file("status", task.get()).value_or(""), "VmPin:").value_or(0) > 0;
+  if (!has_pins && !(is_new_kernel && may_lock_any_amount())) return Pins::kNone;
   const std::unique_ptr<DIR, int (*)(DIR*)> descriptors{
       fdopendir(openat(task.get(), "fd", O_DIRECTORY | O_CLOEXEC)), closedir};
   Pins pins = Pins::kDoubtful;
@@ -40,17 +52,19 @@ Pins look_at_pins(int process_directory) {
                             [&](std::string_view device) { return target.starts_with(device); }))
       pins = Pins::kHarmless;
   }
-  return pins;
+  return has_pins ? pins : Pins::kNone;
 }
 
 }  // namespace
 
 void RouteWatch::begin(EvictionRoute wanted, bool offers_move) {
+  offers_move_ = offers_move;
   is_forced_ = wanted == EvictionRoute::kMove;
   moves_ = offers_move && wanted != EvictionRoute::kWriteProtect;
 }
 
 void RouteWatch::inherit(const RouteWatch& parent) {
+  offers_move_ = parent.offers_move_;
   is_forced_ = parent.is_forced_;
   moves_ = parent.moves_;
   has_huge_pages_ = parent.has_huge_pages_;
@@ -76,7 +90,7 @@ bool RouteWatch::moves_now(int process_directory) {
 
 Pins RouteWatch::pins(int process_directory) {
   if (const Instant start = monotonic_now(); start >= next_look_at_pins_) {
-    pins_ = look_at_pins(process_directory);
+    pins_ = look_at_pins(process_directory, offers_move_);
     const Instant end = monotonic_now();
     next_look_at_pins_ = end + std::min(kRestPerLook * (end - start), kLongestRest);
   }
@@ -85,7 +99,7 @@ Pins RouteWatch::pins(int process_directory) {
 
 std::string RouteWatch::obstacle(int process_directory) {
   if (moves_ || (can_copy_ && pins(process_directory) != Pins::kDoubtful)) return {};
-  return std::string{can_copy_ ? "eviction stops while the program has buffers registered with io_uring"
+  return std::string{can_copy_ ? "eviction stops while the program may have buffers registered with io_uring"
                                : "no page can be evicted without vmsplice and /proc/self/pagemap"} +
          ", so it may pass its limit; `farheap doctor` says why pages cannot be moved instead";
 }

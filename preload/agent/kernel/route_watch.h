@@ -23,6 +23,7 @@ class RouteWatch {
   }
   bool can_protect_pinned() const { return can_protect_pinned_; }
   void note_huge_pages();
+  void expect_pins() { next_look_at_pins_ = {}; }
 
   // As last decided. Once it is false it stays so, since a read may outlast its mount.
   bool moves() const { return moves_; }
@@ -34,6 +35,7 @@ class RouteWatch {
   std::string obstacle(int process_directory);
 
  private:
+  bool offers_move_ = false;
   bool is_forced_ = false;
   bool moves_ = false;
   bool can_copy_ = false;

@@ -103,6 +103,7 @@ std::optional<std::int64_t> Process::finish_with_helper_idle(const Call& call, I
       if ((traits & (trait::kKernelUse | trait::kBeingPinned)) != 0 && throttle_->is_on() &&
           !memory_.write_protect(call.pages, false))
         return std::nullopt;
+      if ((traits & trait::kBeingPinned) != 0) memory_.route().expect_pins();
       space_->change_traits(call.pages, traits, 0);
       return 0;
     case Kind::kDropTraits: space_->change_traits(call.pages, 0, traits); return 0;
