@@ -14,5 +14,9 @@ foreach name, choice : {
   'failures-slow': ['long', 'slow/*'],
   'failures-over-rdma': ['guest', 'rdma/*'],
 }
-  test(name, failures_test, args: ['--filter', choice[1]], depends: [product, holder], suite: choice[0], timeout: 900)
+  # In the guest, one test takes the device's address away.
+  test(
+    name, failures_test, args: ['--filter', choice[1]] + (choice[0] == 'guest' ? ['--jobs=1'] : []),
+    depends: [product, holder], suite: choice[0], timeout: 900,
+  )
 endforeach
