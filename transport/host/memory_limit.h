@@ -17,4 +17,7 @@ std::uint64_t ram_bytes();
 std::uint64_t host_memory_bytes();
 std::uint64_t host_memory_bytes_of(const std::string& process);
 
+// Whether this process has CAP_IPC_LOCK.
+bool may_lock_any_amount();
+
 }  // namespace farheap

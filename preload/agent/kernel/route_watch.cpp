@@ -2,7 +2,6 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <linux/capability.h>
 #include <poll.h>
 
 #include <algorithm>
@@ -12,8 +11,8 @@
 
 #include "preload/agent/kernel/process_view.h"
 #include "transport/host/eviction_route.h"
+#include "transport/host/memory_limit.h"
 #include "transport/host/proc_files.h"
-#include "transport/host/raw_call.h"
 #include "transport/os/clock.h"
 
 namespace farheap {
@@ -26,19 +25,12 @@ constexpr Duration kLongestRest = std::chrono::seconds{1};
 constexpr std::array<std::string_view, 4> kPinningDevices = {"/dev/infiniband/", "/dev/vfio/", "/dev/nvidia",
                                                              "/dev/kfd"};
 
-// Newer kernels leave out of VmPin what io_uring pins for a process that may lock any amount. The job's
-// processes have or had the agent's capabilities.
-bool may_lock_any_amount() {
-  __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3};
-  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
-  raw::call(SYS_capget, &header, sets.data());
-  return (sets[0].effective & CAP_TO_MASK(CAP_IPC_LOCK)) != 0;
-}
-
 Pins look_at_pins(int process_directory, bool is_new_kernel) {
   const Descriptor task = open_live_task(process_directory);
   const bool has_pins =
       proc_field(read_proc_file("status", task.get()).value_or(""), "VmPin:").value_or(0) > 0;
+  // Newer kernels leave out of VmPin what io_uring pins for a process that may lock any amount. The job's
+  // processes have or had the agent's capabilities.
   if (!has_pins && !(is_new_kernel && may_lock_any_amount())) return Pins::kNone;
   const std::unique_ptr<DIR, int (*)(DIR*)> descriptors{
       fdopendir(openat(task.get(), "fd", O_DIRECTORY | O_CLOEXEC)), closedir};

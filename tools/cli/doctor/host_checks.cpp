@@ -1,7 +1,6 @@
 #include "tools/cli/doctor/host_checks.h"
 
 #include <fcntl.h>
-#include <linux/capability.h>
 #include <linux/userfaultfd.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
@@ -101,15 +100,6 @@ Finding check_overcommit() {
           "overcommit",
           "strict, so far memory counts against this host's commit limit",
           {"sudo sysctl vm.overcommit_memory=0"}};
-}
-
-bool may_lock_any_amount() {
-  constexpr int kHexadecimal = 16;
-  const std::string status = line_of("/proc/self/status");
-  const std::string_view name = "CapEff:";
-  const std::size_t at = status.find(name);
-  return at != std::string::npos &&
-         (std::strtoull(&status[at + name.size()], nullptr, kHexadecimal) >> CAP_IPC_LOCK & 1) != 0;
 }
 
 Finding check_memlock(const Settings& settings) {

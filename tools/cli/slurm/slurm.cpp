@@ -1,6 +1,5 @@
 #include "tools/cli/slurm/slurm.h"
 
-#include <glob.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
@@ -118,12 +117,7 @@ std::string any_address_like(const SlurmHost& host) {
   return host.address.find(':') == std::string::npos ? "0.0.0.0" : "::";
 }
 
-bool has_rdma_device() {
-  glob_t devices{};
-  const bool found = glob("/sys/class/infiniband/*", 0, nullptr, &devices) == 0;
-  globfree(&devices);
-  return found;
-}
+bool has_rdma_device() { return !paths_like("/sys/class/infiniband/*").empty(); }
 
 Result<std::unique_ptr<BorrowedMemory>> BorrowedMemory::borrow(const Arguments& arguments) {
   if (arguments.has("remote") || arguments.has("key-file")) {
