@@ -2,7 +2,8 @@
 
 from functools import partial
 
-from launch import BUILD, Plan, node, output_of, under_farheap
+from launch import Plan, local, output_of, under_farheap
+from nodes import BUILD, node
 from results import Table, in_turn
 
 SIZES = {"8 B": 8, "4 KiB": 4 << 10, "1 MiB": 1 << 20}
@@ -11,19 +12,19 @@ LOOKUPS = 200_000
 
 
 def time_operation(medium: str, operation: str, size: int) -> float:
-    return float(output_of([str(BUILD / "tools/bench/medium"), medium, operation, str(size)])[0])
+    return float(output_of([str(BUILD / "tools/bench/medium"), medium, operation, str(size)]))
 
 
 def instructions(plan: Plan) -> list[Table]:
     tables = []
     for over, bare in BARE_MEDIA.items():
-        with node(over) as url:
+        with node(over) as lender:
             rows = [
                 in_turn(
                     f"{operation} {label}",
                     plan.runs,
                     {
-                        "farheap": partial(time_operation, url, operation, size),
+                        "farheap": partial(time_operation, lender.url, operation, size),
                         bare: partial(time_operation, bare, operation, size),
                     },
                 )
@@ -35,9 +36,9 @@ def instructions(plan: Plan) -> list[Table]:
 
 
 def time_lookups(over: str, mib: int, mode: str) -> float:
-    with under_farheap(over, mib // 4) as memory:
-        out, _ = output_of([*memory.inner, str(BUILD / "tools/examples/lookups"), str(mib), str(LOOKUPS), mode])
-        memory.paging_report()
+    with under_farheap(over, local(mib // 4)) as memory:
+        out = output_of([*memory.inner, str(BUILD / "tools/examples/lookups"), str(mib), str(LOOKUPS), mode])
+        memory.reports()
     return float(dict(line.split() for line in out.splitlines())["seconds"])
 
 

@@ -1,6 +1,6 @@
 """Measures farheap, kernel swap and plain memory in turn, and prints each median, its spread and the ratios.
 
-Comparing with swap needs root, and turns swap on for the whole host while it lasts.
+It needs root. Comparing with swap turns swap on for the whole host while it lasts.
 """
 
 import argparse
@@ -15,14 +15,16 @@ from pathlib import Path
 import api
 import papers
 import speed
-from launch import BUILD, Plan
+from launch import Plan
+from nodes import BUILD, Product
 from results import Table
 
 PARTS: dict[str, tuple[Callable[[Plan], list[Table]], str]] = {
     "patterns": (speed.patterns, "nine access patterns over shm and tcp, against swap"),
-    "workloads": (speed.workloads, "eight programs with half their memory local, against swap"),
-    "overhead": (speed.overhead, "the same with a limit above their peak, against plain jemalloc"),
-    "threads": (speed.threads, "random faults from one and eight threads, with and without added delay"),
+    "workloads": (speed.workloads, "programs and jobs under a cap of half their memory, against swap"),
+    "counts": (speed.counts, "the programs' faults and pages fetched"),
+    "overhead": (speed.overhead, "the programs with a limit above their peak, against plain jemalloc"),
+    "threads": (speed.threads, "scans and random faults from one thread and from many"),
     "scale": (speed.scale, "a heap ten times the size"),
     "slowdown": (speed.slowdown, "time against the local share, also drawn as slowdown.svg"),
     "data-path": (papers.data_path, "the asynchronous data path against one blocking request per thread"),
@@ -45,6 +47,7 @@ def parse_arguments() -> tuple[list[str], Plan]:
         "--mib", type=int, default=512, help="the heap of the patterns; a quarter is local (512)"
     )
     parser.add_argument("--only", metavar="NAME,...", default="", help="just these patterns and programs")
+    parser.add_argument("--peer", type=Path, metavar="BUILD", help="another build of farheap, to compare with")
     parser.add_argument("--no-swap", action="store_true", help="leave kernel swap out")
     parser.add_argument(
         "--output", type=Path, default=BUILD / "bench", help="directory for the JSON and the plot"
@@ -54,15 +57,17 @@ def parse_arguments() -> tuple[list[str], Plan]:
     only = {name for name in options.only.split(",") if name}
     for name in set(options.parts) - set(PARTS):
         parser.error(f"there is no part called '{name}'")
-    for name in only - {*speed.PATTERNS, *speed.WORKLOADS}:
+    for name in only - {*speed.PATTERNS, *speed.WORKLOADS, *speed.JOBS}:
         parser.error(f"there is no pattern or program called '{name}'")
     if options.runs < 1 or options.mib < 64:
         parser.error("--runs must be at least 1, and --mib at least 64")
-    if os.geteuid() != 0 and not options.no_swap:
-        parser.error("only root can turn swap on: use sudo, or --no-swap")
-    return options.parts or list(PARTS), Plan(
-        options.runs, options.mib, only, not options.no_swap, options.output
-    )
+    if os.geteuid() != 0:
+        parser.error("only root can make caps and links, and turn swap on: use sudo")
+    peer = options.peer and Product.built_in(options.peer.resolve())
+    if peer and not peer.command.exists():
+        parser.error(f"--peer names a build directory, and there is no {peer.command}")
+    plan = Plan(options.runs, options.mib, only, not options.no_swap, options.output, peer)
+    return options.parts or list(PARTS), plan
 
 
 def main() -> int:

@@ -14,14 +14,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-TOP = Path(__file__).resolve().parents[2]
-BUILD = TOP / "build"
-FARHEAP = str(BUILD / "tools/farheap")
-LIBRARY = BUILD / "preload/libfarheap.so"
-AGENT_NAME, HELPER_NAME = "farheap-agent", "farheap-helper"
+from nodes import BUILD, OURS, TOP, Medium, Node, Product, node
+
 TIMEOUT_SECONDS = 600
 REPORT_SECONDS = 10
-SAMPLE_SECONDS = 0.1
+SPARE_MIB = 24
 
 
 @dataclass
@@ -31,6 +28,7 @@ class Plan:
     only: set[str]
     swap: bool
     output: Path
+    peer: Product | None  # Another build, to be measured beside this one.
 
     def chosen(self, names: Iterable[str]) -> list[str]:
         return [name for name in names if not self.only or name in self.only]
@@ -51,22 +49,26 @@ def await_last_lines(report: int) -> None:
         with contextlib.suppress(BlockingIOError):
             fcntl.flock(report, fcntl.LOCK_EX | fcntl.LOCK_NB)
             return
-        time.sleep(SAMPLE_SECONDS / 10)
+        time.sleep(0.01)
     raise RuntimeError("the job's agent did not finish its report")
 
 
 @dataclass
 class FarMemory(Memory):
     report: Path
+    node: Node
 
-    def paging_report(self) -> dict[str, Any]:
-        """That of the process which evicted most. A time means nothing unless one did."""
+    def reports(self) -> list[dict[str, Any]]:
+        """One for each process. A time means nothing unless some page was evicted."""
         with self.report.open() as file:
             await_last_lines(file.fileno())
             reports: list[dict[str, Any]] = [json.loads(line) for line in file]
         if not any(report["pages_evicted"] for report in reports):
             raise RuntimeError("no page was evicted")
-        return max(reports, key=lambda report: int(report["pages_evicted"]))
+        return reports
+
+    def total(self, key: str) -> int:
+        return sum(int(report[key]) for report in self.reports())
 
 
 NATIVE = Memory([], [])
@@ -78,108 +80,44 @@ def under_swap(cap_mib: int, heap_mib: int) -> Memory:
 
 
 @contextlib.contextmanager
-def listening(command: list[str]) -> Iterator[str]:
-    """Runs a server that prints `listening URL`, and yields the URL."""
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            assert server.stdout is not None
-            if not (line := server.stdout.readline()).startswith("listening "):
-                raise RuntimeError(f"{' '.join(command)} did not start")
-            yield line.split()[1]
-        finally:
-            server.kill()
-
-
-@contextlib.contextmanager
-def node(over: str) -> Iterator[str]:
-    """Runs a node on "shm" or "tcp", and yields its URL."""
-    with tempfile.TemporaryDirectory() as directory:
-        address = f"shm://{directory}/node" if over == "shm" else "tcp://127.0.0.1:0"
-        with listening([FARHEAP, "serve", "--listen", address, "--capacity", "12G"]) as url:
-            yield url
-
-
-@contextlib.contextmanager
 def under_farheap(
-    over: str, local_mib: int, delay_us: int = 0, library: Path = LIBRARY
+    over: Medium, *settings: str, cap_mib: int = 0, product: Product = OURS
 ) -> Iterator[FarMemory]:
-    """With a node of its own, and otherwise the default settings."""
-    with contextlib.ExitStack() as stack:
-        directory = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        url = stack.enter_context(node(over))
-        if delay_us:
-            url = stack.enter_context(listening([str(BUILD / "tools/bench/delay-proxy"), url, str(delay_us)]))
-        report = directory / "report"
+    """With a node of its own, which is outside the cap."""
+    with tempfile.TemporaryDirectory() as directory, node(over, product) as lender:
+        report = Path(directory, "report")
         report.touch()
-        settings = [f"FARHEAP_LOCAL={local_mib}M", f"FARHEAP_REMOTE={url}", f"FARHEAP_REPORT={report}"]
-        yield FarMemory([], ["env", f"LD_PRELOAD={library}", *settings], report)
+        cap = [str(TOP / "tests/lab/under-cap"), str(cap_mib)] if cap_mib else []
+        inner = ["env", f"LD_PRELOAD={product.library}", f"FARHEAP_REPORT={report}", *lender.settings, *settings]
+        # The cgroup's end would be the agent's, so it lasts until the report is written.
+        linger = ["sh", "-c", '"$@" && flock "$0" true', str(report)] if cap_mib else []
+        yield FarMemory([*lender.enter, *cap, *linger], inner, report, lender)
 
 
-def name_of(pid: str) -> str:
-    return Path(f"/proc/{pid}/comm").read_text(errors="replace").strip()
+def local(mib: int) -> str:
+    return f"FARHEAP_LOCAL={mib}M"
 
 
-def nodes_of(pid: str) -> list[bytes]:
-    variables = Path(f"/proc/{pid}/environ").read_bytes().split(b"\0")
-    return [variable for variable in variables if variable.startswith(b"FARHEAP_REMOTE=")]
-
-
-def agents_of(pid: str) -> Iterator[str]:
-    """An agent is no descendant of its job. It is known by its node, since each run has its own."""
-    for other in filter(str.isdigit, os.listdir("/proc")):
-        with contextlib.suppress(OSError):
-            if name_of(other) == AGENT_NAME and (nodes := nodes_of(other)) and nodes == nodes_of(pid):
-                yield other
-
-
-def family_rss_kib(pid: str) -> int:
-    """Of a process and its descendants, less the helpers: each shares its parent's memory."""
-    try:
-        if name_of(pid) == HELPER_NAME:
-            return 0
-        pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
-        children = [
-            child
-            for task in Path(f"/proc/{pid}/task").iterdir()
-            for child in (task / "children").read_text().split()
-        ]
-    except (OSError, IndexError):
-        return 0
-    return pages * os.sysconf("SC_PAGESIZE") // 1024 + sum(map(family_rss_kib, children))
-
-
-def output_of(command: list[str], pid_file: Path | None = None) -> tuple[str, int]:
-    """What the command prints, and the highest summed RSS of the job whose root `pid_file` names."""
-    peak_kib = 0
-    deadline = time.monotonic() + TIMEOUT_SECONDS
+def output_of(command: list[str]) -> str:
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, start_new_session=True
     ) as job:
         try:
-            while time.monotonic() < deadline:
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    out, err = job.communicate(timeout=SAMPLE_SECONDS if pid_file else TIMEOUT_SECONDS)
-                    if job.returncode != 0:
-                        raise RuntimeError(f"status {job.returncode} from {' '.join(command)}\n{err[-2000:]}")
-                    return out, peak_kib
-                if pid_file and pid_file.exists() and (pid := pid_file.read_text().strip()):
-                    peak_kib = max(peak_kib, sum(map(family_rss_kib, {pid, *agents_of(pid)})))
-            raise RuntimeError(f"{' '.join(command)} took more than {TIMEOUT_SECONDS} s")
+            out, err = job.communicate(timeout=TIMEOUT_SECONDS)
+        except subprocess.TimeoutExpired:
+            raise RuntimeError(f"{' '.join(command)} took more than {TIMEOUT_SECONDS} s") from None
         finally:
             # Not SIGKILL, so that under-swap turns swap off again.
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(job.pid, signal.SIGTERM)
+    if job.returncode != 0:
+        raise RuntimeError(f"status {job.returncode} from {' '.join(command)}\n{err[-2000:]}")
+    return out
 
 
 def time_pattern(memory: Memory, name: str, mib: int, threads: int = 1) -> float:
     program = [str(BUILD / "tools/bench/pattern"), name, str(mib), str(threads)]
-    return float(output_of(memory.outer + memory.inner + program)[0])
-
-
-@dataclass
-class Usage:
-    seconds: float
-    peak_mib: int  # Summed over the job's processes and its agent.
+    return float(output_of(memory.outer + memory.inner + program))
 
 
 class Workload:
@@ -191,25 +129,22 @@ class Workload:
         header = dict(re.findall(r"^# ([\w ]+): (\w+)$", self.script.read_text(), re.M))
         self.digest = header["Digest"]
         self.peak_mib = int(header["Peak anonymous MiB"])
+        self.cap_mib = self.peak_mib // 2 + SPARE_MIB
 
-    def run(self, memory: Memory) -> Usage:
+    def local(self, percent: int) -> str:
+        return local(self.peak_mib * percent // 100)
+
+    def seconds(self, memory: Memory) -> float:
         with tempfile.TemporaryDirectory() as directory:
-            clock = ["/usr/bin/time", "-f", "%e %M", "-o", f"{directory}/time"]
-            note_pid = ["sh", "-c", 'echo $$ >"$0"; exec "$@"', f"{directory}/pid"]
-            done = Path(directory, "done")
-            command = ["env", f"WORK_DONE_FILE={done}", str(self.script), *memory.outer]
-            command += [*clock, *note_pid, *memory.inner]
-            out, family_kib = output_of(command, Path(directory, "pid"))
-            if out.strip() != self.digest:
-                raise RuntimeError(f"{self.script.name} printed the wrong digest, {out.strip()}")
-            seconds, largest_kib = Path(directory, "time").read_text().split()
-            if done.exists():
-                seconds = str(done.stat().st_mtime - Path(directory, "pid").stat().st_mtime)
-        return Usage(float(seconds), max(int(largest_kib), family_kib) // 1024)
+            start, done, end = (Path(directory, name) for name in ("start", "done", "end"))
+            clock = ["sh", "-c", 'date +%s.%N >"$0/start"; "$@" && date +%s.%N >"$0/end"', directory]
+            command = ["env", f"WORK_DONE_FILE={done}", str(self.script), *memory.outer, *clock, *memory.inner]
+            if (digest := output_of(command).strip()) != self.digest:
+                raise RuntimeError(f"{self.script.name} printed the wrong digest, {digest}")
+            return (done.stat().st_mtime if done.exists() else float(end.read_text())) - float(start.read_text())
 
-    def run_paged(self, over: str, percent_local: int, library: Path = LIBRARY) -> Usage:
-        with under_farheap(over, self.peak_mib * percent_local // 100, library=library) as memory:
-            usage = self.run(memory)
-            if percent_local < 100:
-                memory.paging_report()
-        return usage
+    def seconds_paged(self, over: Medium, *settings: str, cap_mib: int = 0, product: Product = OURS) -> float:
+        with under_farheap(over, *settings, cap_mib=cap_mib, product=product) as memory:
+            seconds = self.seconds(memory)
+            memory.reports()
+        return seconds

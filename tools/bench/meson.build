@@ -5,7 +5,7 @@ benchmark_programs = [
   executable('pattern', 'pattern.c', dependencies: [threads_dep, cpp.find_library('m')]),
   executable('medium', 'medium.c', include_directories: root_include, dependencies: api_dep),
   examples,
-  executable('delay-proxy', 'delay_proxy.cpp', dependencies: transport_dep),
+  shared_module('delay', 'delay.c'),
   executable('seal-bench', 'seal_bench.cpp', dependencies: transport_dep),
   executable('channel-bench', 'channel_bench.cpp', link_with: blocking_channel_lib, dependencies: transport_dep),
 ]

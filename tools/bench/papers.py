@@ -10,7 +10,8 @@ import shutil
 from functools import partial
 from pathlib import Path
 
-from launch import AGENT_NAME, BUILD, LIBRARY, Plan, Workload, output_of
+from launch import Plan, Workload, output_of
+from nodes import BUILD, OURS, Product
 from results import Row, Table, in_turn
 
 CHANNEL_BENCH = str(BUILD / "tools/bench/channel-bench")
@@ -29,7 +30,7 @@ def measure_channel(runs: int, mib: int, variants: dict[str, list[str]]) -> list
     rows = [Row(name) for name in variants]
     for _ in range(runs):
         for row in rows:
-            figures = json.loads(output_of([CHANNEL_BENCH, str(mib), *variants[row.name]])[0])
+            figures = json.loads(output_of([CHANNEL_BENCH, str(mib), *variants[row.name]]))
             for column, value in figures.items():
                 row.add(column, value)
     return rows
@@ -41,16 +42,16 @@ def compare_with(reference: Row, rows: list[Row], column: str, label: str) -> No
             row.ratios[label] = ours / theirs
 
 
-def library_with_blocking_agent() -> Path:
+def with_blocking_agent() -> Product:
     """The library starts the agent that lies beside its real path, so this is a copy and no link."""
     directory = BUILD / "tools/bench/blocking"
     directory.mkdir(exist_ok=True)
-    shutil.copy(BLOCKING_AGENT, directory / AGENT_NAME)
-    return Path(shutil.copy(LIBRARY, directory))
+    shutil.copy(BLOCKING_AGENT, directory / "farheap-agent")
+    return Product(OURS.command, Path(shutil.copy(OURS.library, directory)))
 
 
 def data_path(plan: Plan) -> list[Table]:
-    blocking = library_with_blocking_agent()
+    blocking = with_blocking_agent()
 
     def transfers(direction: str, title: str) -> Table:
         variants = {"asynchronous": [direction]} | {
@@ -62,12 +63,13 @@ def data_path(plan: Plan) -> list[Table]:
         return Table(f"{title} over tcp, against a number of threads that each block on one page", rows)
 
     def program(name: str) -> Row:
-        def seconds(library: Path, threads: int) -> float:
+        def seconds(product: Product, threads: int) -> float:
             os.environ["FARHEAP_BLOCKING_THREADS"] = str(threads)
-            return Workload(name).run_paged("tcp", 25, library).seconds
+            workload = Workload(name)
+            return workload.seconds_paged("tcp", workload.local(25), product=product)
 
         baselines = {f"blocking, {n}": partial(seconds, blocking, n) for n in THREADS_UNDER_PROGRAMS}
-        row = in_turn(name, plan.runs, {"farheap": partial(seconds, LIBRARY, 0), **baselines})
+        row = in_turn(name, plan.runs, {"farheap": partial(seconds, OURS, 0), **baselines})
         best = min(row.median(column) or math.inf for column in baselines)
         row.ratios["best blocking / farheap"] = best / (row.median("farheap") or math.inf)
         return row

@@ -1,19 +1,22 @@
 """farheap against kernel swap, plain memory and itself."""
 
+import os
 import sys
 from collections.abc import Callable
 from functools import partial
 
 import plot
-from launch import JEMALLOC, NATIVE, Memory, Plan, Workload, time_pattern, under_farheap, under_swap
+from launch import JEMALLOC, NATIVE, Plan, Workload, local, time_pattern, under_farheap, under_swap
+from nodes import OURS, Link, Medium, Product
 from results import Row, Table, in_turn
 
 PATTERNS = ["fill", "scan", "rewrite", "backward", "streams", "stride", "random", "skewed", "update"]
-WORKLOADS = ["java", "memcached", "node", "numpy", "python", "redis", "sort", "sqlite"]
+WORKLOADS = ["java", "memcached", "node", "numpy", "python", "redis", "samtools", "sort", "sqlite"]
+JOBS = ["make", "mpi", "pipeline", "pool"]  # Each of several large processes.
 PLOTTED = ["memcached", "numpy", "redis", "sort"]
 LOCAL_PERCENTS = [100, 75, 50, 25]
 SWAP_ATTEMPTS = 3
-ADDED_DELAY_US = 200
+LONG_LINK = Link(gigabits=10, delay_us=200)
 PAGES_PER_MIB = 256
 
 Contenders = dict[str, Callable[[], float | None]]
@@ -29,19 +32,18 @@ def unless_killed(measure: Callable[[], float]) -> float | None:
     return None
 
 
-def time_paged_pattern(over: str, name: str, mib: int, threads: int = 1, delay_us: int = 0) -> float:
-    with under_farheap(over, mib // 4, delay_us) as memory:
+def time_paged_pattern(over: Medium, name: str, mib: int, threads: int = 1) -> float:
+    with under_farheap(over, local(mib // 4)) as memory:
         seconds = time_pattern(memory, name, mib, threads)
-        memory.paging_report()
+        memory.reports()
     return seconds
 
 
-def time_workload(workload: Workload, memory: Memory) -> float:
-    return workload.run(memory).seconds
-
-
-def time_paged_workload(workload: Workload, percent_local: int) -> float:
-    return workload.run_paged("shm", percent_local).seconds
+def time_with_limit(workload: Workload, percent_local: int) -> float:
+    if percent_local < 100:
+        return workload.seconds_paged("shm", workload.local(percent_local))
+    with under_farheap("shm", workload.local(percent_local)) as memory:
+        return workload.seconds(memory)
 
 
 def patterns(plan: Plan) -> list[Table]:
@@ -62,36 +64,52 @@ def patterns(plan: Plan) -> list[Table]:
 def workloads(plan: Plan) -> list[Table]:
     def measure(name: str) -> Row:
         workload = Workload(name)
-        peaks_mib: list[int] = []
-
-        def paged() -> float:
-            usage = workload.run_paged("shm", 50)
-            peaks_mib.append(usage.peak_mib)
-            return usage.seconds
-
-        def swapped() -> float:
-            return time_workload(workload, under_swap(peaks_mib[-1], 2 * workload.peak_mib))
-
-        contenders: Contenders = {"native": partial(time_workload, workload, NATIVE), "farheap": paged}
+        contenders: Contenders = {"native": partial(workload.seconds, NATIVE)}
+        for over in ("shm", "tcp"):
+            contenders[over] = partial(workload.seconds_paged, over, cap_mib=workload.cap_mib)
         if plan.swap:
-            contenders["swap"] = partial(unless_killed, swapped)
-        row = in_turn(name, plan.runs, contenders)
-        for peak_mib in peaks_mib:
-            row.add("peak MiB", peak_mib)
+            swap = under_swap(workload.cap_mib, workload.peak_mib)
+            contenders["swap"] = partial(unless_killed, partial(workload.seconds, swap))
+        return in_turn(name, plan.runs, contenders)
+
+    ratios = ("swap", "shm"), ("swap", "tcp"), ("shm", "native")
+    return [
+        Table(f"Seconds for {what} under a cap of half the peak and 24 MiB", list(map(measure, chosen)))
+        .with_ratios(*ratios)
+        .with_geometric_mean()
+        for what, names in (("programs", WORKLOADS), ("jobs of several processes", JOBS))
+        if (chosen := plan.chosen(names))
+    ]
+
+
+def counts(plan: Plan) -> list[Table]:
+    def measure(name: str) -> Row:
+        workload, row = Workload(name), Row(name)
+
+        def count(label: str, product: Product) -> None:
+            with under_farheap("shm", workload.local(50), product=product) as memory:
+                workload.seconds(memory)
+                row.add(f"{label}faults", memory.total("major_faults") / 1000)
+                row.add(f"{label}fetched", memory.total("pages_fetched") / 1000)
+
+        for _ in range(plan.runs):
+            count("", OURS)
+            if plan.peer:
+                count("peer's ", plan.peer)
         return row
 
-    title = "Seconds with half the peak local, over shm; swap is capped at the job's peak RSS under farheap"
+    title = "Thousands of faults on far pages, and of pages fetched, with half the peak local over shm"
     table = Table(title, list(map(measure, plan.chosen(WORKLOADS))))
-    return [table.with_ratios(("swap", "farheap"), ("farheap", "native")).with_geometric_mean()]
+    return [table.with_ratios(("faults", "peer's faults"), ("fetched", "peer's fetched")).with_geometric_mean()]
 
 
 def overhead(plan: Plan) -> list[Table]:
     def measure(name: str) -> Row:
         workload = Workload(name)
         contenders: Contenders = {
-            "jemalloc": partial(time_workload, workload, JEMALLOC),
-            "limit 1.5×": partial(time_paged_workload, workload, 150),
-            "limit 20×": partial(time_paged_workload, workload, 2000),
+            "jemalloc": partial(workload.seconds, JEMALLOC),
+            "limit 1.5×": partial(time_with_limit, workload, 150),
+            "limit 20×": partial(time_with_limit, workload, 2000),
         }
         return in_turn(name, plan.runs, contenders)
 
@@ -101,20 +119,22 @@ def overhead(plan: Plan) -> list[Table]:
 
 
 def threads(plan: Plan) -> list[Table]:
-    def measure(name: str, mib: int, delay_us: int) -> Row:
-        def rate(count: int) -> float:
-            return mib * PAGES_PER_MIB / time_paged_pattern("tcp", "random", mib, count, delay_us)
+    many = max(8, min(12, len(os.sched_getaffinity(0))))
 
-        return in_turn(
-            f"{name}, {mib} MiB", plan.runs, {"1 thread": partial(rate, 1), "8 threads": partial(rate, 8)}
-        )
+    def measure(name: str, over: Medium, mib: int) -> Row:
+        swap = under_swap(mib // 4, mib)
+        contenders: Contenders = {
+            "1 thread": partial(time_paged_pattern, over, name, mib),
+            f"{many} threads": partial(time_paged_pattern, over, name, mib, many),
+        }
+        if plan.swap and over == "shm":
+            contenders["swap"] = partial(unless_killed, partial(time_pattern, swap, name, mib, many))
+        return in_turn(f"{name}, {over}, {mib} MiB", plan.runs, contenders)
 
-    rows = [
-        measure("loopback", plan.mib, 0),
-        measure(f"{ADDED_DELAY_US} µs added", plan.mib // 4, ADDED_DELAY_US),
-    ]
-    title = "Random page reads a second over tcp, with a quarter local"
-    return [Table(title, rows).with_ratios(("8 threads", "1 thread"))]
+    rows = [measure(name, over, plan.mib) for over in ("shm", "tcp") for name in ("scan", "random")]
+    rows.append(measure("random", LONG_LINK, plan.mib // 4))
+    title = f"Seconds with a quarter local. Swap has {many} threads too"
+    return [Table(title, rows).with_ratios(("1 thread", f"{many} threads"), ("swap", f"{many} threads"))]
 
 
 def scale(plan: Plan) -> list[Table]:
@@ -124,9 +144,9 @@ def scale(plan: Plan) -> list[Table]:
         table_percents: dict[int, float] = {}
 
         def microseconds_per_page(mib: int) -> float:
-            with under_farheap("shm", mib // 4) as memory:
+            with under_farheap("shm", local(mib // 4)) as memory:
                 seconds = time_pattern(memory, name, mib)
-                table_percents[mib] = 100 * memory.paging_report()["table_bytes"] / (mib << 20)
+                table_percents[mib] = 100 * memory.total("table_bytes") / (mib << 20)
             return 1e6 * seconds / (mib * PAGES_PER_MIB)
 
         contenders: Contenders = {
@@ -144,8 +164,8 @@ def scale(plan: Plan) -> list[Table]:
 def slowdown(plan: Plan) -> list[Table]:
     def measure(name: str) -> Row:
         workload = Workload(name)
-        contenders: Contenders = {"native": partial(time_workload, workload, NATIVE)}
-        contenders |= {f"{share}%": partial(time_paged_workload, workload, share) for share in LOCAL_PERCENTS}
+        contenders: Contenders = {"native": partial(workload.seconds, NATIVE)}
+        contenders |= {f"{share}%": partial(time_with_limit, workload, share) for share in LOCAL_PERCENTS}
         return in_turn(name, plan.runs, contenders)
 
     rows = list(map(measure, plan.chosen(WORKLOADS) if plan.only else PLOTTED))
