@@ -16,7 +16,10 @@ transport_lib = static_library(
   'farheap-transport', transport_sources,
   dependencies: core_dep, cpp_args: guest_args, pic: true, gnu_symbol_visibility: 'hidden',
 )
-ciphers = [cpp.find_library('sodium', static: true), cpp.find_library('IPSec_MB', static: true)]
-transport_dep = declare_dependency(link_with: transport_lib, dependencies: [core_dep, threads_dep, ciphers])
+archives = []
+foreach name : ['sodium', 'IPSec_MB', 'lz4']
+  archives += cpp.find_library(name, static: true)
+endforeach
+transport_dep = declare_dependency(link_with: transport_lib, dependencies: [core_dep, threads_dep, archives])
 
 subdir('api')

@@ -57,6 +57,7 @@ class Probes {
   virtual void fetch(Page page) const = 0;
   virtual void prefetch(Page first, std::size_t pages) const = 0;
   virtual void evict(PageRange run) const = 0;
+  virtual void free(PageRange range) const = 0;
 
  protected:
   ~Probes() = default;  // Trivial, so that one can be a global.

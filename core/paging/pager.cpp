@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/paging/policy/path_policy.h"
+
 namespace farheap {
 namespace {
 
@@ -13,7 +15,7 @@ constexpr std::uint64_t kHeadroomDivisor = 16;
 constexpr std::uint64_t kReadAheadDivisor = 4;
 
 constexpr std::uint64_t kMinBufferPages = 16;
-constexpr std::uint64_t kMaxHeadroomPages = 1024;
+constexpr std::uint64_t kHeadroomPages = 1024;
 constexpr std::uint64_t kMaxReadAheadPages = 2048;
 // For what tables grow by in one turn.
 constexpr std::uint64_t kMarginPages = 16;
@@ -55,16 +57,33 @@ void Pager::apply_limit() {
   const std::uint64_t spare_pages = limit_pages / kBufferDivisor;
   buffer_pages_ = std::clamp(spare_pages / 2, kMinBufferPages, Evictor::kMaxBufferPages);
   evictor_.set_buffer_pages(buffer_pages_);
-  fetcher_.set_bulk_batches(
-      std::clamp<std::uint64_t>(spare_pages / FetchBatch::kMaxPages, 2, Fetcher::kMaxBulkBatches));
-  const std::uint64_t table_pages = (state_.table.bytes() + state_.replacement.bytes()) / kPageBytes;
-  const std::uint64_t own_pages = Evictor::kBuffers * buffer_pages_ + table_pages + kMarginPages;
+  const Path path = state_.store.path();
+  const std::uint64_t batches = std::min(spare_pages, most_pages_queued(path)) / FetchBatch::kMaxPages;
+  fetcher_.set_bulk_batches(std::clamp<std::uint64_t>(batches, 2, Fetcher::kMaxBulkBatches));
+  offer_to_tier();
+  const std::uint64_t own_pages =
+      Evictor::kBuffers * buffer_pages_ + (table_bytes() + tier_bytes()) / kPageBytes + kMarginPages;
   // A sparse heap can have tables as large as the limit, and must still run.
   budget_pages_ =
       std::max({limit_pages - std::min(limit_pages, own_pages), limit_pages / 4, kMinBudgetPages});
-  headroom_pages_ = std::min(budget_pages_ / kHeadroomDivisor, kMaxHeadroomPages);
+  headroom_pages_ = std::min(budget_pages_ / kHeadroomDivisor, kHeadroomPages + 2 * pages_in_flight(path));
   state_.replacement.set_capacity(budget_pages_ - headroom_pages_);
-  prefetcher_.set_allowance(std::min(budget_pages_ / kReadAheadDivisor, kMaxReadAheadPages));
+  prefetcher_.set_allowance(std::min(budget_pages_ / kReadAheadDivisor, kMaxReadAheadPages), path);
+}
+
+// A process pays for no more of the tier than its own pages could take.
+void Pager::offer_to_tier() {
+  const auto share = static_cast<std::uint64_t>(static_cast<double>(limit_bytes_) * state_.tier.wanted_share);
+  const std::uint64_t offer = std::min(share, state_.slots.compressed() * kPageBytes);
+  state_.tier.offered_bytes += offer - std::exchange(offered_bytes_, offer);
+}
+
+std::uint64_t Pager::tier_bytes() const {
+  return TierAccount::part_of(state_.tier.used_bytes, offered_bytes_, state_.tier.offered_bytes);
+}
+
+std::uint64_t Pager::table_bytes() const {
+  return state_.table.bytes() + state_.replacement.bytes() + prefetcher_.bytes();
 }
 
 std::uint64_t Pager::paged_in() const {
@@ -72,7 +91,8 @@ std::uint64_t Pager::paged_in() const {
 }
 
 void Pager::charge_job() {
-  const std::uint64_t pages = paged_in() + evictor_.touched_frames() + state_.table.bytes() / kPageBytes;
+  const std::uint64_t pages =
+      paged_in() + evictor_.touched_frames() + (table_bytes() + tier_bytes()) / kPageBytes;
   state_.room.free_pages -= static_cast<std::int64_t>(pages - std::exchange(charged_pages_, pages));
 }
 
@@ -244,20 +264,26 @@ void Pager::trim() {
 }
 
 void Pager::publish() {
+  offer_to_tier();
   charge_job();
   PagingCounters& counters = state_.counters;
   const std::uint64_t resident = (state_.replacement.resident() + count(PageState::kTaking)) * kPageBytes;
-  const std::uint64_t tables = state_.table.bytes() + state_.replacement.bytes();
-  const std::uint64_t local = resident + evictor_.touched_frames() * kPageBytes + tables;
+  const std::uint64_t tier = tier_bytes();
+  const std::uint64_t local = resident + evictor_.touched_frames() * kPageBytes + table_bytes() + tier;
   counters.local_limit_bytes.set(limit_bytes_);
-  counters.table_bytes.set(tables);
+  counters.table_bytes.set(table_bytes());
+  counters.tier_bytes.set(tier);
+  counters.tier_peak_bytes.raise_to(tier);
   counters.resident_bytes.set(resident);
   counters.far_bytes.set(count(PageState::kFar) * kPageBytes);
   counters.local_bytes.set(local);
   counters.local_peak_bytes.raise_to(local);
-  counters.remote_bytes.set(state_.slots.on_nodes() * kPageBytes);
+  const auto share_of = [this](std::uint64_t bundle_bytes) {
+    return TierAccount::part_of(bundle_bytes, state_.slots.compressed(), state_.tier.references);
+  };
+  counters.remote_bytes.set(state_.slots.on_nodes() * kPageBytes + share_of(state_.tier.node_bytes));
   counters.remote_peak_bytes.raise_to(counters.remote_bytes.get());
-  counters.spilled_bytes.set(state_.slots.on_disk() * kPageBytes);
+  counters.spilled_bytes.set(state_.slots.on_disk() * kPageBytes + share_of(state_.tier.disk_bytes));
 }
 
 }  // namespace farheap

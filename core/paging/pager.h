@@ -97,6 +97,9 @@ class Pager {
 
   std::uint64_t count(PageState state) const { return state_.table.count(state); }
   void apply_limit();
+  void offer_to_tier();
+  std::uint64_t tier_bytes() const;
+  std::uint64_t table_bytes() const;
   std::uint64_t paged_in() const;
   std::int64_t free_pages() const { return static_cast<std::int64_t>(budget_pages_ - paged_in()); }
   void charge_job();
@@ -123,8 +126,10 @@ class Pager {
   std::vector<Waiter> waiters_;  // At most one for each of the program's threads.
   std::uint64_t limit_bytes_ = 0;
   std::uint64_t charged_pages_ = 0;  // To the job's room.
+  std::uint64_t offered_bytes_ = 0;  // To the compressed tier.
   std::uint64_t buffer_pages_ = 0;
-  std::uint64_t budget_pages_ = 0;  // For resident and arriving pages: the limit, less buffers and tables.
+  std::uint64_t budget_pages_ =
+      0;  // For resident and arriving pages: the limit, less buffers, tables and tier.
   std::uint64_t headroom_pages_ = 0;
   std::uint64_t pages_to_force_out_ = 0;
   Mode mode_ = Mode::kPaging;

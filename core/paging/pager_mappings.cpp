@@ -21,6 +21,7 @@ void Pager::unmap(PageRange range) {
 
 void Pager::discard(PageRange range) {
   CHECK(!is_taking());
+  if (state_.probes != nullptr) state_.probes->free(range);
   fetcher_.cancel(range);
   state_.table.for_each(range, [this](Page page, PageEntry& entry) {
     state_.replacement.withdraw(page, entry);
@@ -34,6 +35,7 @@ void Pager::discard(PageRange range) {
 void Pager::move(PageRange from, Page to) {
   const auto moved = [&](Page page) { return page - from.begin + to; };
   unmap({to, moved(from.end)});
+  if (state_.probes != nullptr) state_.probes->free(from);
   fetcher_.cancel(from);
   state_.ranges.copy(from, to);
   state_.table.for_each(from, [&](Page page, PageEntry& old_entry) {

@@ -2,9 +2,8 @@
 #pragma once
 
 #include <algorithm>
-#include <vector>
-
 #include <span>
+#include <vector>
 
 #include "core/base/fingerprint.h"
 #include "core/budget/job_room.h"
@@ -12,9 +11,10 @@
 #include "core/paging/host.h"
 #include "core/paging/table/page_table.h"
 #include "core/paging/table/range_map.h"
-#include "core/paging/table/slot_census.h"
 #include "core/paging/transfer_pool.h"
 #include "core/stats/counters.h"
+#include "core/store/slots/slot_census.h"
+#include "core/store/tier/tier_account.h"
 
 namespace farheap {
 
@@ -23,6 +23,7 @@ struct PagerParts {
   Memory& memory;
   TransferPool& transfers;
   JobRoom& room;
+  TierAccount& tier;
   Clock& clock;
   const FingerprintKey& key;  // A fork child has its parent's.
   PagingCounters& counters;

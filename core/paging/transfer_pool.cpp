@@ -43,6 +43,7 @@ void TransferPool::give_back(FetchBatch& batch) {
 void TransferPool::submit(Transfer& transfer) {
   if (transfer.kind == Transfer::Kind::kWrite) CHECK(++writes_ <= kMaxWrites);
   transfer.failed = false;
+  transfer.tier_hits = 0;
   store_.submit(transfer);
 }
 

@@ -40,7 +40,8 @@ class TransferPool {
   static constexpr std::size_t kBulkBatches = 32;
   static constexpr std::size_t kDemandBatches = 256;
   static constexpr std::size_t kFrames = kBulkBatches * FetchBatch::kMaxPages + kDemandBatches;
-  static constexpr std::size_t kMaxWrites = kMaxTransfers - kBulkBatches - kDemandBatches;
+  // A compressed tier makes two transfers of a batch, and has a few of its own.
+  static constexpr std::size_t kMaxWrites = kMaxTransfers - 3 * kBulkBatches - kDemandBatches;
 
   // `frames` is kFrames pages, aligned.
   TransferPool(PageStore& store, std::span<std::byte> frames);

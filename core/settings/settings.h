@@ -12,8 +12,7 @@ namespace farheap {
 
 enum class EvictionRoute : std::uint8_t { kAuto, kMove, kWriteProtect };
 
-// kAuto seals the pages that leave the host or reach a disk.
-enum class Encryption : std::uint8_t { kAuto, kOn, kOff };
+enum class When : std::uint8_t { kAuto, kOn, kOff };
 
 // Empty or zero where farheap chooses.
 struct RdmaSettings {
@@ -36,7 +35,8 @@ struct Settings {
   Duration timeout = std::chrono::seconds{60};
   std::string key_file;
   std::string piped_key;  // The key itself, if `farheap run` read it from a pipe. A key file comes first.
-  Encryption encrypt = Encryption::kAuto;
+  When encrypt = When::kAuto;
+  When compress = When::kAuto;
   std::vector<std::string> only;
   std::vector<std::string> except;
   std::string report_file;

@@ -89,11 +89,12 @@ Status read_eviction(std::string_view text, HostMemory /*host_memory*/, Settings
   return {};
 }
 
-Status read_encrypt(std::string_view text, HostMemory /*host_memory*/, Settings& settings) {
+template <When Settings::* kField>
+Status read_when(std::string_view text, HostMemory /*host_memory*/, Settings& settings) {
   if (is_one_of(text, kOnWords)) {
-    settings.encrypt = Encryption::kOn;
+    settings.*kField = When::kOn;
   } else if (is_one_of(text, kOffWords)) {
-    settings.encrypt = Encryption::kOff;
+    settings.*kField = When::kOff;
   } else if (!is_one_of(text, "auto")) {
     return refuse(text, "is not a choice; write auto, 1 or 0");
   }
@@ -199,8 +200,15 @@ constexpr auto kSettings = std::to_array<SettingInfo>({
      .value_name = "WHEN",
      .meaning = "Encrypt pages: 1 for all, 0 for none, or auto for those that leave the host or reach a disk",
      .by_default = "auto",
-     .read = read_encrypt,
+     .read = read_when<&Settings::encrypt>,
      .mistaken_for = "ENCRYPTION",
+     .bare_value = "1"},
+    {.variable = "FARHEAP_COMPRESS",
+     .value_name = "WHEN",
+     .meaning = "Compress pages, and keep the warm ones local: 1, 0, or auto for where that is faster",
+     .by_default = "auto",
+     .read = read_when<&Settings::compress>,
+     .mistaken_for = "COMPRESSION",
      .bare_value = "1"},
     {.variable = "FARHEAP_ONLY",
      .value_name = "NAMES",

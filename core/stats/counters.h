@@ -48,8 +48,11 @@ struct PagingCounters {
   Counter local_bytes;  // Resident managed pages, and the pager's buffers and tables.
   Counter local_peak_bytes;
   Counter resident_bytes;  // Resident managed pages alone.
-  Counter far_bytes;       // Managed pages that are only on nodes.
+  Counter far_bytes;       // Managed pages that are not resident.
   Counter table_bytes;
+  Counter tier_bytes;  // Its share of the compressed tier, which is part of `local_bytes`.
+  Counter tier_peak_bytes;
+  Counter tier_hits;
   Counter remote_bytes;  // Its slots on nodes, those that it shares with fork relatives included.
   Counter remote_peak_bytes;
   Counter spilled_bytes;
@@ -89,6 +92,10 @@ struct RemoteCounters {
   Counter doorbells;
   Counter write_doorbells;
   Counter notifications;
+  Counter wire_read_bytes;
+  Counter wire_written_bytes;
+  Counter pages_compressed;
+  Counter compressed_bytes;  // What they came to.
   Counter node_count;
   std::array<NodeCounters, kMaxNodes> nodes;
 };

@@ -118,15 +118,20 @@ std::vector<MissPoint> miss_curve(const Snapshot& snapshot) {
   const std::uint64_t peak = std::min(snapshot.footprint_peak_bytes, std::uint64_t{1} << 56);
   const std::uint64_t enough = round_up(peak + peak / kSlackDivisor, kMiB);
 
+  // The compressed tier takes its part of a limit, and needs less of it as more stays resident.
+  const double tier_pages = pages_in(std::min(snapshot.tier_peak_bytes, limit / 4 * 3));
+  const double resident_pages = pages_in(limit) - tier_pages;
   const Mixture mixture{snapshot.refault_distance_pages};
   std::vector<MissPoint> curve = {{limit, snapshot.pages_fetched}};
   for (std::uint64_t quarters = 5; limit / 4 * quarters < enough; quarters = next_step(quarters)) {
     const std::uint64_t larger = limit / 4 * quarters;
-    const double extra_pages = pages_in(larger - limit);
+    const double extra_pages =
+        pages_in(larger - limit) + tier_pages * (1 - share_still_far(limit, larger, enough));
     // The pager's eviction lies between the three models.
-    const double by_distances = share_if_by_recency(snapshot, extra_pages) / 2 +
-                                mixture.share_if_by_arrival(pages_in(limit), pages_in(larger)) / 3 +
-                                mixture.share_if_by_frequency(extra_pages) / 6;
+    const double by_distances =
+        share_if_by_recency(snapshot, extra_pages) / 2 +
+        mixture.share_if_by_arrival(resident_pages, resident_pages + extra_pages) / 3 +
+        mixture.share_if_by_frequency(extra_pages) / 6;
     const double share = std::min(by_distances, share_still_far(limit, larger, enough));
     curve.push_back(
         {larger, static_cast<std::uint64_t>(share * static_cast<double>(snapshot.pages_fetched))});

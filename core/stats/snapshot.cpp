@@ -19,7 +19,9 @@ constexpr auto kFields = std::to_array<SnapshotField>({
     {"local_bytes", kLevel, &Snapshot::local_bytes, "Paged memory on this host, with buffers and tables"},
     {"local_peak_bytes", kLevel, &Snapshot::local_peak_bytes, "The most local memory at any time"},
     {"table_bytes", kLevel, &Snapshot::table_bytes, "The part of local memory that is page tables"},
-    {"far_bytes", kLevel, &Snapshot::far_bytes, "Paged memory that is only on nodes"},
+    {"tier_bytes", kLevel, &Snapshot::tier_bytes, "The part of local memory that is the compressed tier"},
+    {"tier_peak_bytes", kLevel, &Snapshot::tier_peak_bytes, "The most of that at any time"},
+    {"far_bytes", kLevel, &Snapshot::far_bytes, "Paged memory that is only on nodes, on disk or compressed"},
     {"footprint_peak_bytes", kLevel, &Snapshot::footprint_peak_bytes,
      "The most local and far memory together"},
     {"remote_bytes", kLevel, &Snapshot::remote_bytes, "Pages stored on nodes, each counted once"},
@@ -30,12 +32,18 @@ constexpr auto kFields = std::to_array<SnapshotField>({
     {"unmanaged_bytes", kLevel, &Snapshot::unmanaged_bytes, "Anonymous memory that farheap cannot page"},
     {"faults", kTotal, &Snapshot::faults, "Faults on absent pages"},
     {"major_faults", kTotal, &Snapshot::major_faults, "Faults that waited for a read"},
-    {"pages_fetched", kTotal, &Snapshot::pages_fetched, "Pages read from nodes, prefetched ones included"},
+    {"pages_fetched", kTotal, &Snapshot::pages_fetched, "Far pages brought back, prefetched ones included"},
     {"pages_prefetched", kTotal, &Snapshot::pages_prefetched, "Pages read before the program asked for them"},
     {"prefetch_hits", kTotal, &Snapshot::prefetch_hits, "Prefetched pages estimated to have been used"},
+    {"tier_hits", kTotal, &Snapshot::tier_hits, "Fetched pages that came from the compressed tier"},
     {"pages_evicted", kTotal, &Snapshot::pages_evicted, "Pages taken out of local memory"},
-    {"pages_written", kTotal, &Snapshot::pages_written, "Evicted pages that had to be sent to a node"},
+    {"pages_written", kTotal, &Snapshot::pages_written, "Evicted pages that had to be stored"},
     {"eviction_batches", kTotal, &Snapshot::eviction_batches, "Batches in which pages were evicted"},
+    {"pages_compressed", kTotal, &Snapshot::pages_compressed, "Pages that the job has compressed"},
+    {"compressed_bytes", kTotal, &Snapshot::compressed_bytes, "What those came to"},
+    {"wire_read_bytes", kTotal, &Snapshot::wire_read_bytes, "What the job has read from nodes"},
+    {"wire_written_bytes", kTotal, &Snapshot::wire_written_bytes,
+     "What it has written to them, copies included"},
     {"doorbells", kTotal, &Snapshot::doorbells, "Batches of instructions that the job posted to nodes"},
     {"write_doorbells", kTotal, &Snapshot::write_doorbells, "Posted batches that wrote pages"},
     {"notifications", kTotal, &Snapshot::notifications, "Notices of completion from nodes to the job"},
@@ -62,6 +70,9 @@ void copy_paging(const PagingCounters& paging, Snapshot& snapshot) {
   snapshot.local_bytes = paging.local_bytes.get();
   snapshot.local_peak_bytes = paging.local_peak_bytes.get();
   snapshot.table_bytes = paging.table_bytes.get();
+  snapshot.tier_bytes = paging.tier_bytes.get();
+  snapshot.tier_peak_bytes = paging.tier_peak_bytes.get();
+  snapshot.tier_hits = paging.tier_hits.get();
   snapshot.far_bytes = paging.far_bytes.get();
   snapshot.remote_bytes = paging.remote_bytes.get();
   snapshot.remote_peak_bytes = paging.remote_peak_bytes.get();
@@ -83,6 +94,10 @@ void copy_remote(const RemoteCounters& remote, Snapshot& snapshot) {
   snapshot.degraded_bytes = remote.degraded_bytes.get();
   snapshot.checksum_failures = remote.checksum_failures.get();
   snapshot.reconnections = remote.reconnections.get();
+  snapshot.pages_compressed = remote.pages_compressed.get();
+  snapshot.compressed_bytes = remote.compressed_bytes.get();
+  snapshot.wire_read_bytes = remote.wire_read_bytes.get();
+  snapshot.wire_written_bytes = remote.wire_written_bytes.get();
   snapshot.doorbells = remote.doorbells.get();
   snapshot.write_doorbells = remote.write_doorbells.get();
   snapshot.notifications = remote.notifications.get();
@@ -130,9 +145,10 @@ Snapshot take_snapshot(const PublishedStats& published, const PublishedJob& job,
   snapshot.most_local_bytes = job.most_local_bytes.get();
   snapshot.pager_wakeups = job.pager_wakeups.get();
   snapshot.workers = 1;
-  snapshot.footprint_peak_bytes = std::max({published.footprint_peak_bytes.get(), snapshot.local_peak_bytes,
-                                            snapshot.local_bytes + snapshot.far_bytes});
-  snapshot.unmanaged_bytes = anonymous_bytes - std::min(anonymous_bytes, snapshot.local_bytes);
+  const std::uint64_t own_bytes = snapshot.local_bytes - std::min(snapshot.local_bytes, snapshot.tier_bytes);
+  snapshot.footprint_peak_bytes = std::max(
+      {published.footprint_peak_bytes.get(), snapshot.local_peak_bytes, own_bytes + snapshot.far_bytes});
+  snapshot.unmanaged_bytes = anonymous_bytes - std::min(anonymous_bytes, own_bytes);
   snapshot.pager_cpu_ns = published.pager_cpu_ns.get();
   const std::int64_t now_ns = now.time_since_epoch().count();
   snapshot.elapsed_ns = now_ns - std::clamp<std::int64_t>(published.started_ns, 0, now_ns);

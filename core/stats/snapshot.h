@@ -37,6 +37,8 @@ struct Snapshot {
   std::uint64_t local_bytes = 0;
   std::uint64_t local_peak_bytes = 0;
   std::uint64_t table_bytes = 0;
+  std::uint64_t tier_bytes = 0;
+  std::uint64_t tier_peak_bytes = 0;
   std::uint64_t far_bytes = 0;
   std::uint64_t footprint_peak_bytes = 0;
   std::uint64_t remote_bytes = 0;
@@ -49,9 +51,14 @@ struct Snapshot {
   std::uint64_t pages_fetched = 0;
   std::uint64_t pages_prefetched = 0;
   std::uint64_t prefetch_hits = 0;
+  std::uint64_t tier_hits = 0;
   std::uint64_t pages_evicted = 0;
   std::uint64_t pages_written = 0;
   std::uint64_t eviction_batches = 0;
+  std::uint64_t pages_compressed = 0;
+  std::uint64_t compressed_bytes = 0;
+  std::uint64_t wire_read_bytes = 0;
+  std::uint64_t wire_written_bytes = 0;
   std::uint64_t doorbells = 0;
   std::uint64_t write_doorbells = 0;
   std::uint64_t notifications = 0;

@@ -4,5 +4,6 @@ core_sources += files(
   'slots/slot_map.cpp',
   'transfer/read_repair.cpp', 'transfer/replicator.cpp', 'transfer/staged_channel.cpp',
   'transfer/transfer_scheduler.cpp',
+  'tier/bundler.cpp', 'tier/cells.cpp', 'tier/record_table.cpp', 'tier/tier_policy.cpp', 'tier/tiered_store.cpp',
   'store.cpp',
 )

@@ -8,6 +8,7 @@
 
 #include "core/base/fingerprint.h"
 #include "core/base/units.h"
+#include "core/store/path.h"
 
 namespace farheap {
 
@@ -15,10 +16,15 @@ namespace farheap {
 // its slot when the store moves it.
 enum class Slot : std::uint32_t { kNone = 0 };
 
+// A slot with this bit is a compressed page, and no place.
+inline constexpr std::uint32_t kCompressedBit = 1U << 31;
+constexpr bool is_compressed(Slot slot) { return static_cast<std::uint32_t>(slot) >= kCompressedBit; }
+
 struct PageIo {
   std::byte* frame = nullptr;  // One aligned page of any unpaged memory; the store must not pin it.
   Slot slot = Slot::kNone;
   Fingerprint fingerprint{};
+  std::uint32_t region = 0;  // For a write: equal for pages that probably hold the same kind of data.
 };
 
 inline constexpr std::size_t kMaxTransferPages = 256;
@@ -41,7 +47,8 @@ struct Transfer {
   enum class Kind : std::uint8_t {
     kDemand,    // A read that a thread waits for: Urgent.
     kPrefetch,  // A read that ends in a Barrier.
-    kWrite,     // To slots fresh from `allocate`, ending in a Barrier. Frames are left as they were.
+    kWrite,     // To slots fresh from `allocate`, ending in a Barrier. Frames are left as they were, but
+                // the store may put other slots in place of those.
   };
   Kind kind = Kind::kDemand;
   std::span<PageIo> pages;
@@ -52,6 +59,7 @@ struct Transfer {
   // of the write, which the store reuses only when no late write can land there.
   bool failed = false;
   std::string loss;
+  std::size_t tier_hits = 0;  // The pages of a read that were in the compressed tier.
 };
 
 enum class Room : std::uint8_t {
@@ -77,7 +85,7 @@ class PageStore {
   virtual void retain(Slot slot) = 0;
   virtual void release(Slot slot) = 0;
 
-  // Where the page is now. The answer may change at any `poll`.
+  // Where a page that is not compressed is now. The answer may change at any `poll`.
   virtual bool is_on_disk(Slot slot) const = 0;
 
   // A read finishes well only when every frame matches its fingerprint; a write, when every copy that
@@ -93,6 +101,8 @@ class PageStore {
 
   // When `poll` is next due even if nothing arrives: not later than now if it has work, kNever if idle.
   virtual Instant next_deadline() const = 0;
+
+  virtual Path path() const = 0;
 };
 
 }  // namespace farheap

@@ -94,7 +94,7 @@ std::size_t Store::poll(Instant now, std::span<Transfer*> finished) {
     if (transfer->kind == Transfer::Kind::kWrite) allocator_.on_written(transfer->failed, now_);
     if (transfer->failed) review_due_ = now_;
   }
-  if (count > 0) publish_traffic();
+  if (count > 0) publish_traffic(), measure_path();
   return count;
 }
 
@@ -236,10 +236,29 @@ void Store::publish_nodes() {
 
 void Store::publish_traffic() {
   ChannelCounters total;
-  for (const NodeView& node : nodes_.all()) node.link.add_counters(total);
+  ChannelCounters wire;
+  for (const NodeView& node : nodes_.all()) {
+    node.link.add_counters(total);
+    if (!node.is_spill()) node.link.add_counters(wire);
+  }
+  counters_.wire_read_bytes.set(wire.bytes_read);
+  counters_.wire_written_bytes.set(wire.bytes_written);
   counters_.doorbells.set(total.doorbells);
   counters_.write_doorbells.set(total.write_doorbells);
   counters_.notifications.set(total.notifications);
+}
+
+void Store::measure_path() {
+  Path sum;
+  std::int64_t weights = 0;
+  for (const NodeView& node : nodes_.all()) {
+    const Path path = node.link.path();
+    const auto weight = static_cast<std::int64_t>(path.is_measured ? node.held_bytes / kMiB + 1 : 0);
+    sum.latency += weight * path.latency;
+    sum.page_time += weight * path.page_time;
+    weights += weight;
+  }
+  if (weights > 0) path_ = {sum.latency / weights, sum.page_time / weights, true};
 }
 
 }  // namespace farheap

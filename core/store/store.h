@@ -26,6 +26,8 @@ class Store final : public PageStore {
   void promote(Transfer& transfer) override { scheduler_.promote(transfer); }
   std::size_t poll(Instant now, std::span<Transfer*> finished) override;
   Instant next_deadline() const override;
+  // The mean over the nodes, by what each holds.
+  Path path() const override { return path_; }
 
   // Arms every channel. If it returns true, sleep until one of them or the control side has something,
   // or until `next_deadline`.
@@ -45,6 +47,7 @@ class Store final : public PageStore {
   Instant stall_time(const NodeView& node) const;
   void publish_nodes();
   void publish_traffic();
+  void measure_path();
 
   const StoreOptions options_;
   NodeControl& control_;
@@ -55,6 +58,7 @@ class Store final : public PageStore {
   TransferScheduler scheduler_;
   Replicator replicator_;
   std::vector<NodeEvent> events_;
+  Path path_;
 
   // Time as the store counts it, which leaves out most of any spell in which this process was stopped.
   Instant now_;

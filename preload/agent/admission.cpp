@@ -134,6 +134,7 @@ Status Job::connect(const std::string& client_name) {
   if (!remote.ok()) return remote.status();
   remote_ = std::move(*remote);
   transfers = std::make_unique<TransferPool>(remote_->store(), frames_.bytes());
+  tier = &remote_->store().account();
   return {};
 }
 

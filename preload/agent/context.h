@@ -7,6 +7,7 @@
 #include "core/paging/host.h"
 #include "core/paging/transfer_pool.h"
 #include "core/stats/published.h"
+#include "core/store/tier/tier_account.h"
 #include "preload/agent/kernel/shared_file.h"
 #include "preload/agent/stats/messenger.h"
 #include "transport/os/poller.h"
@@ -79,6 +80,7 @@ class JobContext : public Clock {
   Messenger messenger;
   JobRoom room;
   std::unique_ptr<TransferPool> transfers;
+  TierAccount* tier = nullptr;
 
  protected:
   JobContext(Poller own_poller, SharedFile own_statistics)

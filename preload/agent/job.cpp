@@ -200,7 +200,7 @@ void Job::plan_now() {
   room.free_pages = granted_pages_ = allowance.free_bytes / static_cast<std::int64_t>(kPageBytes);
   next_plan_ = start + allowance.good_for;
   has_worked_since_plan_ = false;
-  if (remote_ != nullptr) remote_->store().set_process_count(uses_.size());
+  if (remote_ != nullptr) remote_->set_process_count(uses_.size());
   choose_audience();
 }
 

@@ -7,7 +7,7 @@
 #include <memory>
 
 #include "core/base/random.h"
-#include "tests/paging/instant_rig.h"
+#include "tools/bench/replay/instant_pager.h"
 
 namespace {
 std::uint64_t allocations = 0;
@@ -25,11 +25,13 @@ std::uint64_t allocations = 0;
 
 namespace farheap {
 
+constexpr Page kLimitPages = 2048;
+
 TestSuite(pager, .timeout = 60);
 
 Test(pager, a_steady_state_of_faults_reading_ahead_and_eviction_allocates_nothing) {
   constexpr Page kHeapPages = 4 * kLimitPages;
-  const auto rig = std::make_unique<InstantRig>();
+  const auto rig = std::make_unique<InstantPager>(kLimitPages);
   Random random{1};
   const auto work = [&] {
     for (int round = 0; round < 4; ++round) {
@@ -51,8 +53,8 @@ Test(pager, a_steady_state_of_faults_reading_ahead_and_eviction_allocates_nothin
 }
 
 Test(pager, the_tables_of_a_sparse_heap_are_freed_as_zero_pages_leave) {
-  const auto rig = std::make_unique<InstantRig>();
-  rig->report = InstantRig::report_of(Taken::kZero);
+  const auto rig = std::make_unique<InstantPager>(kLimitPages);
+  rig->report = InstantPager::report_of(Taken::kZero);
   Random random{1};
   for (Page turn = 0; turn < 10 * kLimitPages; ++turn) rig->touch(random.below(Page{1} << 24));
   cr_expect_leq(rig->counters.local_peak_bytes.get(), kLimitPages * kPageBytes * 11 / 10);
@@ -63,7 +65,7 @@ Test(pager, the_tables_of_a_sparse_heap_are_freed_as_zero_pages_leave) {
 }
 
 Test(pager, a_thread_waits_for_the_jobs_room) {
-  const auto rig = std::make_unique<InstantRig>();
+  const auto rig = std::make_unique<InstantPager>(kLimitPages);
   rig->scan(kLimitPages / 4);
   rig->room.free_pages = 0;
   rig->touch(1 << 20);
@@ -74,7 +76,7 @@ Test(pager, a_thread_waits_for_the_jobs_room) {
 }
 
 Test(pager, a_quiet_process_asks_for_a_turn_to_give_up_its_copies_when_slots_are_scarce) {
-  const auto rig = std::make_unique<InstantRig>();
+  const auto rig = std::make_unique<InstantPager>(kLimitPages);
   for (int round = 0; round < 2; ++round) rig->scan(2 * kLimitPages);
   cr_assert_gt(rig->counters.remote_bytes.get(), rig->counters.far_bytes.get());
   cr_assert_not(rig->pager.is_waiting());
@@ -85,7 +87,7 @@ Test(pager, a_quiet_process_asks_for_a_turn_to_give_up_its_copies_when_slots_are
 }
 
 Test(pager, the_slots_of_a_slab_that_moves_to_disk_count_as_spilled) {
-  const auto rig = std::make_unique<InstantRig>();
+  const auto rig = std::make_unique<InstantPager>(kLimitPages);
   rig->scan(2 * kLimitPages);
   const std::uint64_t stored_bytes = rig->counters.remote_bytes.get();
   cr_assert(stored_bytes > 0 && rig->counters.spilled_bytes.get() == 0);

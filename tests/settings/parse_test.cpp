@@ -60,8 +60,8 @@ Test(settings, each_variable_reaches_its_own_field) {
   cr_expect_eq(settings->redundancy, 2);
   cr_expect(settings->spill_directory == "/spill");
   cr_expect(settings->strict && settings->has_local);
-  cr_expect_eq(settings->encrypt, Encryption::kOn);
-  cr_expect_eq(parse({"FARHEAP_ENCRYPT=off"})->encrypt, Encryption::kOff);
+  cr_expect_eq(settings->encrypt, When::kOn);
+  cr_expect_eq(parse({"FARHEAP_ENCRYPT=off"})->encrypt, When::kOff);
   cr_expect(settings->timeout == std::chrono::milliseconds{500});
   cr_expect(settings->key_file == "/my key");
   cr_expect((settings->only == std::vector<std::string>{"a", "b"}));

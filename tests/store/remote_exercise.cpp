@@ -61,7 +61,7 @@ void read_both_ways(Client& client, std::span<const StoredPage> pages) {
 
 void copies_outlive_a_node_and_a_drain(const testing::TemporaryDirectory& directory) {
   std::array<std::optional<RunningNode>, 4> nodes;
-  Settings settings{.redundancy = 2, .encrypt = Encryption::kOn};
+  Settings settings{.redundancy = 2, .encrypt = When::kOn};
   for (std::size_t index = 0; index < nodes.size(); ++index) {
     nodes[index].emplace(index % 2 == 0 ? "tcp://127.0.0.1:0" : "shm://" + directory / std::to_string(index),
                          kGiB);
@@ -119,9 +119,8 @@ void the_only_node_drains_to_a_disk(const testing::TemporaryDirectory& /*directo
 void scattered_frees_give_memory_back(const testing::TemporaryDirectory& directory) {
   const RunningNode first("tcp://127.0.0.1:0", kGiB);
   const RunningNode second("shm://" + directory / "node", kGiB);
-  Client client({.remote = {first->urls().front(), second->urls().front()},
-                 .redundancy = 2,
-                 .encrypt = Encryption::kOn});
+  Client client(
+      {.remote = {first->urls().front(), second->urls().front()}, .redundancy = 2, .encrypt = When::kOn});
   std::vector<StoredPage> kept;
   for (const StoredPage& page : client.write(4 * kPages)) {
     if (page.value % 50 == 0) kept.push_back(page);

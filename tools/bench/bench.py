@@ -15,6 +15,7 @@ from pathlib import Path
 import api
 import papers
 import speed
+import traces
 from launch import Plan
 from nodes import BUILD, Product
 from results import Table
@@ -23,6 +24,7 @@ PARTS: dict[str, tuple[Callable[[Plan], list[Table]], str]] = {
     "patterns": (speed.patterns, "nine access patterns over shm and tcp, against swap"),
     "workloads": (speed.workloads, "programs and jobs under a cap of half their memory, against swap"),
     "counts": (speed.counts, "the programs' faults and pages fetched"),
+    "replay": (traces.replay, "the same from recorded accesses, beside LRU and the best possible"),
     "overhead": (speed.overhead, "the programs with a limit above their peak, against plain jemalloc"),
     "threads": (speed.threads, "scans and random faults from one thread and from many"),
     "scale": (speed.scale, "a heap ten times the size"),

@@ -126,7 +126,7 @@ class Workload:
 
     def __init__(self, name: str) -> None:
         self.script = TOP / f"tests/workloads/{name}.sh"
-        header = dict(re.findall(r"^# ([\w ]+): (\w+)$", self.script.read_text(), re.M))
+        header = dict(re.findall(r"^# ([\w ]+): ([\w-]+)$", self.script.read_text(), re.M))
         self.digest = header["Digest"]
         self.peak_mib = int(header["Peak anonymous MiB"])
         self.cap_mib = self.peak_mib // 2 + SPARE_MIB

@@ -5,6 +5,8 @@ benchmark_programs = [
   executable('pattern', 'pattern.c', dependencies: [threads_dep, cpp.find_library('m')]),
   executable('medium', 'medium.c', include_directories: root_include, dependencies: api_dep),
   examples,
+  executable('farheap-recorder', agent_main, 'replay/recorder.cpp', dependencies: agent_dep),
+  executable('replay-trace', 'replay/replay.cpp', dependencies: core_dep),
   shared_module('delay', 'delay.c'),
   executable('seal-bench', 'seal_bench.cpp', dependencies: transport_dep),
   executable('channel-bench', 'channel_bench.cpp', link_with: blocking_channel_lib, dependencies: transport_dep),

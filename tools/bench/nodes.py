@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -26,6 +27,14 @@ class Product:
 
 
 OURS = Product.built_in(BUILD)
+
+
+def with_agent(agent: Path) -> Product:
+    """The library starts the agent that lies beside its real path, so this is a copy and no link."""
+    directory = agent.with_suffix(".d")
+    directory.mkdir(exist_ok=True)
+    shutil.copy(agent, directory / "farheap-agent")
+    return Product(OURS.command, Path(shutil.copy(OURS.library, directory)))
 
 
 @dataclass(frozen=True)

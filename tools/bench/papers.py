@@ -6,16 +6,13 @@ Every baseline is tried at several settings, and all of them are shown.
 import json
 import math
 import os
-import shutil
 from functools import partial
-from pathlib import Path
 
 from launch import Plan, Workload, output_of
-from nodes import BUILD, OURS, Product
+from nodes import BUILD, OURS, Product, with_agent
 from results import Row, Table, in_turn
 
 CHANNEL_BENCH = str(BUILD / "tools/bench/channel-bench")
-BLOCKING_AGENT = BUILD / "tools/bench/farheap-blocking"
 BLOCKING_THREADS = [1, 4, 16, 30]
 THREADS_UNDER_PROGRAMS = [1, 16]
 PROGRAMS = ["memcached", "numpy", "sort", "sqlite"]
@@ -42,16 +39,8 @@ def compare_with(reference: Row, rows: list[Row], column: str, label: str) -> No
             row.ratios[label] = ours / theirs
 
 
-def with_blocking_agent() -> Product:
-    """The library starts the agent that lies beside its real path, so this is a copy and no link."""
-    directory = BUILD / "tools/bench/blocking"
-    directory.mkdir(exist_ok=True)
-    shutil.copy(BLOCKING_AGENT, directory / "farheap-agent")
-    return Product(OURS.command, Path(shutil.copy(OURS.library, directory)))
-
-
 def data_path(plan: Plan) -> list[Table]:
-    blocking = with_blocking_agent()
+    blocking = with_agent(BUILD / "tools/bench/farheap-blocking")
 
     def transfers(direction: str, title: str) -> Table:
         variants = {"asynchronous": [direction]} | {

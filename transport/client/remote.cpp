@@ -39,6 +39,8 @@ Status Remote::open(const RemoteOptions& options) {
                                    .record_bytes = context_.sealing.max_record_bytes(),
                                    .seed = random_value<std::uint64_t>()};
   store_.emplace(store_options, context_.mailbox, *options.counters);
+  bundle_key_ = random_value<FingerprintKey>();
+  tier_.emplace(*store_, settings.compress, tier_host_, bundle_key_, *options.counters);
   return control_.start("farheap-control", kControlStackBytes, [this] { run_control(); });
 }
 

@@ -14,6 +14,8 @@
 #include "core/settings/settings.h"
 #include "core/stats/counters.h"
 #include "core/store/store.h"
+#include "core/store/tier/tiered_store.h"
+#include "transport/client/lz4_host.h"
 #include "transport/client/roster.h"
 #include "transport/os/thread.h"
 
@@ -34,7 +36,8 @@ class Remote {
 
   // To sleep: if `arm` returns true, wait for `data_descriptor` to be readable or for the store's
   // `next_deadline`; then poll the store. The descriptor stays the same.
-  Store& store() { return *store_; }
+  TieredStore& store() { return *tier_; }
+  void set_process_count(std::size_t count) { store_->set_process_count(count); }
   bool arm() { return store_->arm(); }
   int data_descriptor() const { return context_.mailbox.data_descriptor(); }
 
@@ -50,7 +53,10 @@ class Remote {
 
   BackendContext context_;
   std::optional<Roster> roster_;
+  Lz4Host tier_host_;
+  FingerprintKey bundle_key_;
   std::optional<Store> store_;
+  std::optional<TieredStore> tier_;
   std::atomic<bool> leaving_ = false;  // Orders nothing: the mailbox's lock does, as it wakes the thread.
   Wakeup has_left_;
   Thread control_;

@@ -3,10 +3,10 @@
 namespace farheap {
 
 Result<PageCipher*> Sealing::for_node(const SocketAddress& peer) {
-  return cipher_if(choice_ == Encryption::kOn || (choice_ == Encryption::kAuto && !peer.is_loopback()));
+  return cipher_if(choice_ == When::kOn || (choice_ == When::kAuto && !peer.is_loopback()));
 }
 
-Result<PageCipher*> Sealing::for_disk() { return cipher_if(choice_ != Encryption::kOff); }
+Result<PageCipher*> Sealing::for_disk() { return cipher_if(choice_ != When::kOff); }
 
 Result<PageCipher*> Sealing::cipher_if(bool wanted) {
   if (!wanted) return nullptr;

@@ -12,7 +12,7 @@ namespace farheap {
 
 class Sealing {
  public:
-  explicit Sealing(Encryption choice = Encryption::kAuto) : choice_(choice) {}
+  explicit Sealing(When choice = When::kAuto) : choice_(choice) {}
 
   // Each gives null if pages go there as they are. `peer` is where a node was in fact reached.
   Result<PageCipher*> for_node(const SocketAddress& peer);
@@ -20,13 +20,13 @@ class Sealing {
 
   // The most that a page may take on a node.
   std::uint32_t max_record_bytes() const {
-    return choice_ == Encryption::kOff ? kPageBytes : GcmCipher::kRecordBytes;
+    return choice_ == When::kOff ? kPageBytes : GcmCipher::kRecordBytes;
   }
 
  private:
   Result<PageCipher*> cipher_if(bool wanted);
 
-  Encryption choice_;
+  When choice_;
   std::unique_ptr<GcmCipher> cipher_;
 };
 

@@ -8,6 +8,7 @@ namespace {
 
 // Stuck pages get another try in this proportion to the others.
 constexpr std::uint64_t kPagesPerRetriedPage = 4;
+constexpr Page kRegionPages = 256;
 constexpr Duration kRestWithoutRoom = std::chrono::milliseconds{20};
 
 }  // namespace
@@ -154,6 +155,7 @@ void Evictor::follow(Page page, Taken outcome, Fingerprint fingerprint) {
   } else if (outcome == Taken::kUnchanged && entry.has_slot()) {  // A helper that lies harms only its own.
     state_.table.mark_far(entry, replacement.departure_time());
   } else {
+    if (state_.probes != nullptr) state_.probes->free(PageRange::single(page));
     state_.release(state_.table.mark_empty(entry, replacement.departure_time()));
   }
 }
@@ -189,9 +191,9 @@ bool Evictor::try_write(EvictionBuffer& buffer, Instant now) {
   if (granted < wanted) give_up_for_a_while(now);
   for (std::size_t position = 0, count = 0; count < granted; ++position) {
     if (holders[position] == kNoPage) continue;
-    state_.count_in(slots[count]);
     buffer.ios[count] = {address_of(buffer.first_frame + position), slots[count],
-                         state_.table.at(holders[position]).fingerprint()};
+                         state_.table.at(holders[position]).fingerprint(),
+                         static_cast<std::uint32_t>(holders[position] / kRegionPages)};
     ++count;
   }
   buffer.pages = std::span{buffer.ios}.first(granted);
@@ -205,6 +207,7 @@ void Evictor::on_finished(Transfer& transfer) {
   if (!buffer.failed) state_.counters.pages_written.add(buffer.pages.size());
   for (const PageIo& io : buffer.pages) {
     Page& page = buffer.holders[(io.frame - address_of(buffer.first_frame)) / kPageBytes];
+    state_.count_in(io.slot);
     if (page == kNoPage || buffer.failed) {
       state_.release(io.slot);
     } else {

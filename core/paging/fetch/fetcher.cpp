@@ -88,6 +88,7 @@ void Fetcher::on_finished(Transfer& transfer) {
   batch.reading = false;
   if (!batch.failed) {
     state_.counters.pages_fetched.add(batch.size);
+    state_.counters.tier_hits.add(batch.tier_hits);
     if (batch.kind == Transfer::Kind::kPrefetch) state_.counters.pages_prefetched.add(batch.size);
     return;
   }

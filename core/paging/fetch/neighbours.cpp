@@ -65,7 +65,8 @@ Neighbours::Verdict Neighbours::on_fault(Page page, bool in_stream) {
   // What the neighbour pushes out might have been wanted in the same time.
   const float turnovers = static_cast<float>(horizon()) / static_cast<float>(replacement_.capacity() + 1);
   const float least_likelihood =
-      far ? kLeastLikelihoodIfFar + replacement_.victims_rate() * turnovers / 2 : kLeastLikelihoodIfEmpty;
+      far ? kLeastLikelihoodIfFar * page_cost_ + replacement_.victims_rate() * turnovers / 2
+          : kLeastLikelihoodIfEmpty;
   auto& [above, below] = tallies_[setting_of(page, far, in_stream)];
   return {.above = decide(above, page, 1, least_likelihood),
           .below = decide(below, page, -1, least_likelihood)};

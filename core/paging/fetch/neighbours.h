@@ -30,6 +30,9 @@ class Neighbours {
     witnesses_.reserve(kUsualWitnesses);
   }
 
+  // What a far page costs against a fault, as a multiple of that on shm.
+  void set_page_cost(float cost) { page_cost_ = cost; }
+
   // For a fault on an empty or far page.
   Verdict on_fault(Page page, bool in_stream);
   // A witness must not come as a neighbour.
@@ -72,6 +75,7 @@ class Neighbours {
   std::array<Page, std::size_t{1} << kWatchBits> watched_{};
   std::array<Page, kHistory> recent_faults_{};
   std::size_t faults_ = 0;
+  float page_cost_ = 1;
   Random random_{1};
 };
 

@@ -1,5 +1,7 @@
 #include "core/paging/fetch/prefetcher.h"
 
+#include "core/paging/policy/path_policy.h"
+
 namespace farheap {
 namespace {
 
@@ -37,6 +39,11 @@ class Prefetcher::Gathering {
   Arrival arrival_ = Arrival::kFresh;
 };
 
+void Prefetcher::set_allowance(std::uint64_t pages, const Path& path) {
+  streams_.set_allowance(pages, pages_in_flight(path));
+  neighbours_.set_page_cost(relative_page_cost(path));
+}
+
 bool Prefetcher::on_fault(Page page, const ManagedRange& managed) {
   const bool far = state_.table.state_of(page) == PageState::kFar;
   if (far && (managed.traits & trait::kRandom) != 0) return false;
@@ -49,7 +56,15 @@ bool Prefetcher::on_fault(Page page, const ManagedRange& managed) {
               verdict.pages_reached * stream_far_pages_ / std::max<std::uint64_t>(stream_pages_, 1));
   if (verdict.window) push({.window = *verdict.window});
   if (verdict.in_stream) promote(page);
+  if (far && !verdict.in_stream && follow_history(page)) return true;
   consider_neighbours(page, verdict.in_stream);
+  return verdict.in_stream;
+}
+
+bool Prefetcher::follow_history(Page page) {
+  const Streams::Verdict verdict = history_.on_fault(page, state_.replacement.capacity());
+  credit_hits(verdict.pages_reached);
+  if (verdict.window) push({.window = *verdict.window, .in_history = true});
   return verdict.in_stream;
 }
 
@@ -69,8 +84,7 @@ Prefetcher::Pending* Prefetcher::find_pending(Page page) {
   const std::span<Pending> searched = windows().first(std::min(windows().size(), kMaxWindowsSearched));
   const auto found = std::ranges::find_if(searched, [page](const Pending& pending) {
     const std::uint64_t position = pending.window.position_of(page);
-    return pending.arrival == Arrival::kStream && position >= pending.position &&
-           position < pending.window.count;
+    return pending.is_stream() && position >= pending.position && position < pending.window.count;
   });
   return found != searched.end() ? &*found : nullptr;
 }
@@ -126,9 +140,10 @@ std::optional<Arrival> Prefetcher::arrival_for(const Pending& pending, Page page
   const PageState state = state_.table.state_of(page);
   if (state != PageState::kFar && state != PageState::kEmpty) return std::nullopt;
   const Arrival arrival = state == PageState::kEmpty ? Arrival::kFresh : pending.arrival;
-  if (pending.arrival == Arrival::kStream) return arrival;
+  if (pending.is_stream()) return arrival;
   if ((state == PageState::kEmpty) != (pending.arrival == Arrival::kFresh)) return std::nullopt;
-  if (pending.arrival != Arrival::kHinted && neighbours_.is_witness(page)) return std::nullopt;
+  if (pending.arrival != Arrival::kHinted && !pending.in_history && neighbours_.is_witness(page))
+    return std::nullopt;
   return arrival;
 }
 
@@ -137,14 +152,16 @@ bool Prefetcher::gather(Pending& pending, Gathering& batch) {
   PageRange known;
   for (; pending.position < window.count; ++pending.position) {
     if (!batch.may_examine()) return false;
-    const Page page = window.at(pending.position);
-    if (!known.contains(page)) {
+    const Page page =
+        pending.in_history ? history_.page_at(window.at(pending.position)) : window.at(pending.position);
+    // Only a far page comes from the history, and that is managed.
+    if (!pending.in_history && !known.contains(page)) {
       const std::optional<ManagedRange> managed = state_.ranges.find(page);
       if (!managed) return true;
       known = managed->pages;
     }
     const std::optional<Arrival> arrival = arrival_for(pending, page);
-    if (pending.arrival == Arrival::kStream) note_stream_page(arrival == Arrival::kStream);
+    if (pending.is_stream()) note_stream_page(arrival == Arrival::kStream);
     if (!arrival) continue;
     if (pending.position >= window.marker_from) {
       window.marker_from = Window::kNoMarker;

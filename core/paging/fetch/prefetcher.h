@@ -3,13 +3,13 @@
 #pragma once
 
 #include <cstdint>
-#include <utility>
-
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "core/paging/fetch/fetcher.h"
+#include "core/paging/fetch/history.h"
 #include "core/paging/fetch/neighbours.h"
 #include "core/paging/fetch/streams.h"
 #include "core/paging/paging_state.h"
@@ -26,7 +26,9 @@ class Prefetcher {
     queue_.reserve(kUsualWindows);
   }
 
-  void set_allowance(std::uint64_t pages) { streams_.set_allowance(pages); }
+  // `pages` is how much all streams together may have read ahead.
+  void set_allowance(std::uint64_t pages, const Path& path);
+  std::uint64_t bytes() const { return history_.bytes(); }
 
   // For a fault on an empty or far page of `range`. True if it is part of a stream.
   bool on_fault(Page page, const ManagedRange& managed);
@@ -42,14 +44,18 @@ class Prefetcher {
   static constexpr std::size_t kUsualWindows = 64;
 
   struct Pending {
+    bool is_stream() const { return arrival == Arrival::kStream && !in_history; }
+
     Window window;
-    // Why its far pages come. With kFresh only empty ones do, and with kStream both.
+    // Why its far pages come. With kFresh only empty ones do, and in a stream both.
     Arrival arrival = Arrival::kStream;
-    float likelihood = 0;  // That a neighbour is wanted.
+    float likelihood = 0;     // That a neighbour is wanted.
+    bool in_history = false;  // The window is of positions there, and not of pages.
     std::uint64_t position = 0;
   };
   class Gathering;
 
+  bool follow_history(Page page);
   void consider_neighbours(Page page, bool in_stream);
   void credit_hits(std::uint64_t pages);
   void note_stream_page(bool far);
@@ -68,6 +74,7 @@ class Prefetcher {
   Fetcher& fetcher_;
   Streams streams_{state_.table};
   Neighbours neighbours_{state_.table, state_.replacement};
+  History history_;
   BatchSizer sizer_{16, FetchBatch::kMaxPages};
   std::vector<Pending> queue_;  // From `first_` on. It grows only to a new high-water mark.
   std::size_t first_ = 0;

@@ -36,8 +36,8 @@ Streams::Verdict Streams::on_fault(Page page, Circumstances circumstances) {
   }
   const std::int64_t stride = detect_stride(page);
   if (stride == 0) return {};
-  return {.in_stream = true,
-          .window = start(page, stride, confidence_ >= 0 ? kFirstWindowPages : kMinWindowPages)};
+  const std::uint64_t count = kFirstWindowPages + std::min(in_flight_, largest_window() / 2);
+  return {.in_stream = true, .window = start(page, stride, confidence_ >= 0 ? count : kMinWindowPages)};
 }
 
 std::optional<Streams::Verdict> Streams::follow(Stream& stream, Page page, bool requested) {

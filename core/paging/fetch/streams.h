@@ -49,8 +49,12 @@ class Streams {
 
   explicit Streams(const PageTable& table) : table_(table) {}
 
-  // `pages` is how much all streams together may have read ahead.
-  void set_allowance(std::uint64_t pages) { allowance_ = pages; }
+  // `pages` is how much all streams together may have read ahead, and `in_flight` how many a round trip
+  // takes.
+  void set_allowance(std::uint64_t pages, std::uint64_t in_flight = 0) {
+    allowance_ = pages;
+    in_flight_ = in_flight;
+  }
 
   // For a fault on a page that nothing is fetching.
   Verdict on_fault(Page page, Circumstances circumstances);
@@ -85,6 +89,7 @@ class Streams {
   std::size_t next_stray_ = 0;
   std::uint64_t faults_ = 0;
   std::uint64_t allowance_ = 4 * kMaxWindowPages;
+  std::uint64_t in_flight_ = 0;
   int confidence_ = 0;  // Rises with each new stream that is followed, and falls with each that is not.
 };
 

@@ -23,6 +23,8 @@ void add(const ChannelCounters& part, ChannelCounters& total) {
   total.doorbells += part.doorbells;
   total.write_doorbells += part.write_doorbells;
   total.notifications += part.notifications;
+  total.bytes_read += part.bytes_read;
+  total.bytes_written += part.bytes_written;
 }
 
 bool follows(const PageIo& page, const PageIo& before) { return page.frame == before.frame + kPageBytes; }
@@ -167,6 +169,9 @@ void NodeLink::complete(const Completion& completion, Instant now) {
     const Duration smoothed = latency(now);
     latency_ = smoothed + (now - entry.posted_at - smoothed) / kLatencySmoothing;
     latency_sampled_at_ = now;
+    meter_.on_demand_read(entry.posted_at, now);
+  } else {
+    meter_.on_bulk_piece(entry.piece.pages.size(), entry.posted_at, now);
   }
   finish(ring, entry, done ? PieceResult::kDone : PieceResult::kRefused);
 }

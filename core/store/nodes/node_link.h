@@ -10,6 +10,7 @@
 
 #include "core/channel/channel.h"
 #include "core/store/nodes/node_control.h"
+#include "core/store/nodes/path_meter.h"
 #include "core/store/page_store.h"
 
 namespace farheap {
@@ -77,11 +78,12 @@ class NodeLink {
 
   // The smoothed time of an urgent read. It fades without samples, so that a slow node is tried again.
   Duration latency(Instant now) const;
+  Path path() const { return meter_.path(); }
   // Writes that failed since one last succeeded, counting a broken channel once.
   unsigned failed_writes() const { return failed_writes_; }
   void limit_failed_writes(unsigned most) { failed_writes_ = std::min(failed_writes_, most); }
   bool has_delivered() const { return has_delivered_; }
-  // Adds the doorbells and notifications of all the channels that it has had.
+  // Adds the doorbells, notifications and bytes of all the channels that it has had.
   void add_counters(ChannelCounters& total) const;
 
  private:
@@ -120,6 +122,7 @@ class NodeLink {
   std::vector<Segment> segments_;
   std::vector<Completion> completions_;
   ChannelCounters earlier_;
+  PathMeter meter_;
   Duration latency_{};
   Instant latency_sampled_at_;
   unsigned failed_writes_ = 0;

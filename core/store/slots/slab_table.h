@@ -23,7 +23,7 @@ namespace farheap {
 
 inline constexpr unsigned kPlaceBits = 16;
 inline constexpr std::uint32_t kMaxSlabPages = 1U << kPlaceBits;
-inline constexpr std::uint32_t kMaxSlabs = (1U << (32 - kPlaceBits)) - 1;
+inline constexpr std::uint32_t kMaxSlabs = (kCompressedBit >> kPlaceBits) - 1;
 
 constexpr std::uint32_t slab_id_of(Slot slot) { return static_cast<std::uint32_t>(slot) >> kPlaceBits; }
 constexpr std::uint32_t place_of(Slot slot) { return static_cast<std::uint32_t>(slot) % kMaxSlabPages; }

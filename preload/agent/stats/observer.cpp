@@ -47,7 +47,8 @@ void Observer::say(const std::string& message) const {
 
 void Observer::update() {
   const PagingCounters& paging = stats().paging;
-  stats().footprint_peak_bytes.raise_to(paging.local_bytes.get() + paging.far_bytes.get());
+  stats().footprint_peak_bytes.raise_to(paging.local_bytes.get() - paging.tier_bytes.get() +
+                                        paging.far_bytes.get());
   stats().pager_cpu_ns.raise_to(agent_cpu_ns_ + view_->helper_cpu_ns());
 }
 

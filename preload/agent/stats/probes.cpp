@@ -14,6 +14,7 @@ class StaticProbes final : public Probes {
     STAP_PROBE2(farheap, prefetch, first << kPageShift, pages);
   }
   void evict(PageRange run) const override { STAP_PROBE2(farheap, evict, run.address(), run.size()); }
+  void free(PageRange range) const override { STAP_PROBE2(farheap, free, range.address(), range.size()); }
 };
 
 constinit const StaticProbes probes;

@@ -58,6 +58,16 @@ std::string describe_traffic(const Snapshot& snapshot, const Rates& whole_life) 
                            format_share(whole_life.stalled) + ") and " +
                            format_duration(Duration{snapshot.pager_cpu_ns}) + " of pager CPU in " +
                            format_duration(Duration{snapshot.elapsed_ns}));
+  if (snapshot.pages_compressed != 0) {
+    text += labelled("tier", format_size(snapshot.tier_bytes) + ", peak " +
+                                 format_size(snapshot.tier_peak_bytes) + "; pages compress " +
+                                 format_ratio(snapshot) + " times; " + format_share(whole_life.tier_share) +
+                                 " of those fetched were there");
+  }
+  if (snapshot.wire_read_bytes + snapshot.wire_written_bytes != 0) {
+    text += labelled("wire", "the job read " + format_size(snapshot.wire_read_bytes) + " and wrote " +
+                                 format_size(snapshot.wire_written_bytes));
+  }
   if (snapshot.reconnections + snapshot.checksum_failures != 0) {
     text += labelled("trouble", format_text("%" PRIu64 " reconnections, %" PRIu64 " bad copies of pages",
                                             snapshot.reconnections, snapshot.checksum_failures));

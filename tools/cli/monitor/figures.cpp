@@ -24,16 +24,20 @@ Rates rates_between(const Snapshot& before, const Snapshot& after) {
   const double per_second = kNsPerSecond / interval_ns;
   const Distribution latency = after.fault_latency_ns.since(start.fault_latency_ns);
 
-  Rates rates{.faults = growth(&Snapshot::faults) * per_second,
-              .fetched_bytes = growth(&Snapshot::pages_fetched) * kPageBytes * per_second,
-              .written_bytes = growth(&Snapshot::pages_written) * kPageBytes * per_second,
-              .stalled = growth(&Snapshot::stall_ns) / interval_ns,
-              .pager_cpu = growth(&Snapshot::pager_cpu_ns) / interval_ns,
-              .p50 = Duration{latency.percentile(50)},
-              .p99 = Duration{latency.percentile(99)}};
+  Rates rates{
+      .faults = growth(&Snapshot::faults) * per_second,
+      .fetched_bytes = growth(&Snapshot::pages_fetched) * kPageBytes * per_second,
+      .written_bytes = growth(&Snapshot::pages_written) * kPageBytes * per_second,
+      .wire_bytes = (growth(&Snapshot::wire_read_bytes) + growth(&Snapshot::wire_written_bytes)) * per_second,
+      .stalled = growth(&Snapshot::stall_ns) / interval_ns,
+      .pager_cpu = growth(&Snapshot::pager_cpu_ns) / interval_ns,
+      .p50 = Duration{latency.percentile(50)},
+      .p99 = Duration{latency.percentile(99)}};
   if (const double prefetched = growth(&Snapshot::pages_prefetched); prefetched > 0) {
     rates.prefetch_accuracy = std::min(growth(&Snapshot::prefetch_hits) / prefetched, 1.0);
   }
+  if (const double fetched = growth(&Snapshot::pages_fetched); fetched > 0)
+    rates.tier_share = std::min(growth(&Snapshot::tier_hits) / fetched, 1.0);
   return rates;
 }
 
@@ -69,6 +73,13 @@ std::string format_share(std::optional<double> share) {
 
 std::string format_latency(Duration latency) {
   return latency == Duration::zero() ? "-" : format_duration(latency);
+}
+
+std::string format_ratio(const Snapshot& snapshot) {
+  if (snapshot.compressed_bytes == 0) return "-";
+  const double ratio = static_cast<double>(snapshot.pages_compressed) * kPageBytes /
+                       static_cast<double>(snapshot.compressed_bytes);
+  return format_text("%.1f", std::min(ratio, 999.9));
 }
 
 Result<Duration> interval_from(const Arguments& arguments, Duration otherwise) {

@@ -13,13 +13,15 @@
 namespace farheap::cli {
 
 struct Rates {
-  double faults = 0;  // Each of these three is for one second.
+  double faults = 0;  // Each of these four is for one second.
   double fetched_bytes = 0;
   double written_bytes = 0;
-  double stalled = 0;    // As a share of the interval. Several threads can take it past 1.
-  double pager_cpu = 0;  // In processors.
+  double wire_bytes = 0;  // Of the whole job, both ways.
+  double stalled = 0;     // As a share of the interval. Several threads can take it past 1.
+  double pager_cpu = 0;   // In processors.
   std::optional<double> prefetch_accuracy;
-  Duration p50{};  // Zero without faults.
+  std::optional<double> tier_share;  // Of the pages fetched.
+  Duration p50{};                    // Zero without faults.
   Duration p99{};
 };
 
@@ -44,6 +46,8 @@ std::string format_count(double count);
 std::string format_byte_rate(double bytes);
 std::string format_share(std::optional<double> share);
 std::string format_latency(Duration latency);
+// How many times smaller the job's compressed pages are.
+std::string format_ratio(const Snapshot& snapshot);
 
 // The value of --every, or `otherwise`.
 Result<Duration> interval_from(const Arguments& arguments, Duration otherwise);

@@ -1,5 +1,5 @@
-// How many of one process's references to slots are to nodes, and how many to the disk. They are counted by
-// slab, since a slab moves to disk whole and unannounced. For the pager's thread.
+// How many of one holder's references to slots are to nodes, to the disk, and to compressed pages. They are
+// counted by slab, since a slab moves to disk whole and unannounced. For the thread that drives the store.
 #pragma once
 
 #include <cstdint>
@@ -14,7 +14,7 @@ class SlotCensus {
  public:
   explicit SlotCensus(const PageStore& store) : store_(store) {}
 
-  // The process holds the slot during either call. Each also notices if the slot's slab has moved.
+  // The slot is held during either call. Each also notices if the slot's slab has moved.
   void add(Slot slot) { count(slot, 1); }
   void remove(Slot slot) { count(slot, -1); }
   // Notices every slab that has moved.
@@ -26,6 +26,7 @@ class SlotCensus {
 
   std::uint64_t on_nodes() const { return total_ - on_disk_; }
   std::uint64_t on_disk() const { return on_disk_; }
+  std::uint64_t compressed() const { return compressed_; }
 
  private:
   struct Holding {
@@ -35,6 +36,7 @@ class SlotCensus {
   };
 
   void count(Slot slot, std::int64_t change) {
+    if (is_compressed(slot)) return void(compressed_ += change);
     if (slab_id_of(slot) >= by_slab_.size()) by_slab_.resize(slab_id_of(slot) + 1);
     Holding& holding = by_slab_[slab_id_of(slot)];
     if (holding.on_disk) on_disk_ -= holding.references;
@@ -47,6 +49,7 @@ class SlotCensus {
   std::vector<Holding> by_slab_;
   std::int64_t total_ = 0;
   std::int64_t on_disk_ = 0;
+  std::int64_t compressed_ = 0;
 };
 
 }  // namespace farheap

@@ -7,11 +7,11 @@
 
 namespace farheap {
 
-inline constexpr Page kLimitPages = 2048;
-
-// One slab, whose slots are never shared.
+// Its slots are never shared.
 struct InstantStore final : PageStore {
-  InstantStore() : free(kMaxSlabPages) {
+  static constexpr std::size_t kSlots = 16 * kGiB / kPageBytes;
+
+  InstantStore() : free(kSlots) {
     std::iota(free.begin(), free.end(), kMaxSlabPages);
     submitted.reserve(kMaxTransfers);
   }
@@ -31,6 +31,7 @@ struct InstantStore final : PageStore {
   void submit(Transfer& transfer) override { submitted.push_back(&transfer); }
   void promote(Transfer& /*transfer*/) override {}
   Instant next_deadline() const override { return kNever; }
+  Path path() const override { return apparent_path; }
   std::size_t poll(Instant /*now*/, std::span<Transfer*> finished) override {
     std::size_t count = 0;
     for (; count < finished.size() && !submitted.empty(); submitted.pop_back())
@@ -40,12 +41,16 @@ struct InstantStore final : PageStore {
 
   std::vector<std::uint32_t> free;
   std::vector<Transfer*> submitted;
+  Path apparent_path;
   bool scarce = false;
   bool on_disk = false;
 };
 
-struct InstantRig final : Memory, Clock {
-  InstantRig() { pager.adopt({kAllPages}); }
+struct InstantPager final : Memory, Clock {
+  explicit InstantPager(std::uint64_t limit_pages)
+      : pager({*this, transfers, room, tier, *this, key, counters, frames}, limit_pages * kPageBytes) {
+    pager.adopt({kAllPages});
+  }
 
   Installed install(PageRange pages, const std::byte* /*frames*/) override { return {pages.size()}; }
   void wake(Page /*page*/) override {}
@@ -87,9 +92,10 @@ struct InstantRig final : Memory, Clock {
   InstantStore store;
   TransferPool transfers{store, frames};
   JobRoom room;
+  TierAccount tier;
   FingerprintKey key{};
   PagingCounters counters;
-  Pager pager{{*this, transfers, room, *this, key, counters, frames}, kLimitPages* kPageBytes};
+  Pager pager;
 };
 
 }  // namespace farheap

@@ -1,0 +1,25 @@
+// How the compressed tier stays inside the budget. Each pager offers part of its limit, the tier keeps within
+// the sum of those, and what it uses is charged to them in proportion. For the thread that drives the store.
+#pragma once
+
+#include <cstdint>
+
+namespace farheap {
+
+struct TierAccount {
+  // `mine` out of `all` of `bytes`.
+  static std::uint64_t part_of(std::uint64_t bytes, std::uint64_t mine, std::uint64_t all) {
+    return mine == 0 || all == 0 ? 0 : static_cast<std::uint64_t>(__uint128_t{bytes} * mine / all);
+  }
+
+  std::uint64_t offered_bytes = 0;
+
+  // The store keeps the rest.
+  float wanted_share = 0;  // Of each limit.
+  std::uint64_t used_bytes = 0;
+  std::uint64_t references = 0;  // To compressed pages, in the tier or beyond it.
+  std::uint64_t node_bytes = 0;  // What those beyond it take.
+  std::uint64_t disk_bytes = 0;
+};
+
+}  // namespace farheap

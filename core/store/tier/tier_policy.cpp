@@ -1,0 +1,91 @@
+#include "core/store/tier/tier_policy.h"
+
+#include <algorithm>
+
+namespace farheap {
+namespace {
+
+// The tier also takes room from resident pages, so compressing must win clearly before it starts.
+constexpr float kAdvantageToStart = 1.5;
+// While everything stays in the tier, these keep the path measured.
+constexpr std::uint64_t kWritesPerSample = 64;
+constexpr std::uint8_t kFreeFailures = 2;
+constexpr std::uint8_t kMostFailures = 8;
+
+constexpr float kSampleLifetime = 256;
+constexpr float kReadLifetimePages = 8192;
+constexpr std::uint64_t kLeastReadsPerStep = 2048;
+constexpr float kShareStep = 1.0F / 32;
+
+float nanoseconds(Duration time) { return static_cast<float>(time.count()); }
+
+// A far longer time means that the thread lost its processor.
+void follow_time(float& mean, Duration time) {
+  mean += (std::min(nanoseconds(time), 3 * mean + 100) - mean) / kSampleLifetime;
+}
+
+}  // namespace
+
+bool TierPolicy::should_compress(const Path& path) {
+  if (choice_ != When::kAuto) return choice_ == When::kOn;
+  const float round_trip = 2 * nanoseconds(path.page_time) + demand_share_ * nanoseconds(path.latency);
+  pays_ = path.is_measured && round_trip > (compress_ns_ + decompress_ns_) * (pays_ ? 1 : kAdvantageToStart);
+  return pays_ && ++writes_ % kWritesPerSample != 0;
+}
+
+bool TierPolicy::should_try(std::uint32_t region) {
+  const std::uint8_t failures = failures_[region % kRegions];
+  return choice_ == When::kOn || failures <= kFreeFailures ||
+         random_.one_in(1U << (failures - kFreeFailures));
+}
+
+void TierPolicy::on_compressed(std::uint32_t region, std::size_t length, Duration time) {
+  std::uint8_t& failures = failures_[region % kRegions];
+  failures = length > 0 ? 0 : std::min<std::uint8_t>(failures + 1, kMostFailures);
+  if (length == 0) return;
+  follow_time(compress_ns_, time);
+  record_bytes_ += (static_cast<float>(length) - record_bytes_) / kSampleLifetime;
+  tier_cost_ns_ += compress_ns_;
+}
+
+void TierPolicy::on_decompressed(Duration time) { follow_time(decompress_ns_, time); }
+
+void TierPolicy::on_read(Source source, std::size_t pages, bool is_demand, const Path& path) {
+  const auto count = static_cast<float>(pages);
+  const auto follow = [&](float& share, bool is_of_it) {
+    share += ((is_of_it ? 1.0F : 0.0F) - share) * count / kReadLifetimePages;
+    if (share < 1e-6F) share = 0;  // Arithmetic on tiny numbers is slow.
+  };
+  follow(demand_share_, is_demand);
+  follow(tier_share_, source == Source::kTier);
+  if (source == Source::kUncompressed) return;
+  reads_ += pages;
+  if (source == Source::kTier) {
+    tier_cost_ns_ += count * (nanoseconds(is_demand ? kFaultWork + kPageWork : kPageWork) + decompress_ns_);
+  } else {
+    path_cost_ns_ += count * (is_demand ? nanoseconds(path.latency + path.page_time)
+                                        : nanoseconds(path.page_time) * record_bytes_ / kPageBytes);
+  }
+}
+
+// One page more for the tier sends one resident page there, to cost what those there do. The rest of that
+// page spares several records what those beyond the tier cost.
+void TierPolicy::adapt(std::uint64_t records_in_tier, std::uint64_t records_beyond) {
+  if (reads_ < std::max(kLeastReadsPerStep, records_in_tier / 8)) return;
+  const double gain =
+      (kPageBytes / record_bytes_ - 1) * path_cost_ns_ / static_cast<double>(records_beyond + 1);
+  const double loss = tier_cost_ns_ / static_cast<double>(records_in_tier + 1);
+  share_ = std::clamp(share_ + (gain > loss ? kShareStep : -kShareStep), kLeastShare, kMostShare);
+  reads_ = 0;
+  tier_cost_ns_ = path_cost_ns_ = 0;
+}
+
+Path TierPolicy::apparent(const Path& path) const {
+  const auto mix = [this](Duration beyond, float in_tier_ns) {
+    return Duration{
+        static_cast<std::int64_t>((1 - tier_share_) * nanoseconds(beyond) + tier_share_ * in_tier_ns)};
+  };
+  return {mix(path.latency, decompress_ns_), mix(path.page_time, decompress_ns_), path.is_measured};
+}
+
+}  // namespace farheap
