@@ -75,11 +75,11 @@ void Pager::apply_limit() {
 void Pager::offer_to_tier() {
   const auto share = static_cast<std::uint64_t>(static_cast<double>(limit_bytes_) * state_.tier.wanted_share);
   const std::uint64_t offer = std::min(share, state_.slots.compressed() * kPageBytes);
-  state_.tier.offered_bytes += offer - std::exchange(offered_bytes_, offer);
+  state_.tier.offered_bytes += offer - std::exchange(state_.offered_bytes, offer);
 }
 
 std::uint64_t Pager::tier_bytes() const {
-  return TierAccount::part_of(state_.tier.used_bytes, offered_bytes_, state_.tier.offered_bytes);
+  return TierAccount::part_of(state_.tier.used_bytes, state_.offered_bytes, state_.tier.offered_bytes);
 }
 
 std::uint64_t Pager::table_bytes() const {

@@ -126,7 +126,6 @@ class Pager {
   std::vector<Waiter> waiters_;  // At most one for each of the program's threads.
   std::uint64_t limit_bytes_ = 0;
   std::uint64_t charged_pages_ = 0;  // To the job's room.
-  std::uint64_t offered_bytes_ = 0;  // To the compressed tier.
   std::uint64_t buffer_pages_ = 0;
   std::uint64_t budget_pages_ =
       0;  // For resident and arriving pages: the limit, less buffers, tables and tier.

@@ -70,8 +70,9 @@ struct PagingState : PagerParts {
   PageTable table;
   Replacement replacement{table};
   SlotCensus slots{store};
-  bool keeps_copies = false;  // Some resident page may have a slot.
-  bool out_of_slots = false;  // The store has no room.
+  std::uint64_t offered_bytes = 0;  // To the compressed tier.
+  bool keeps_copies = false;        // Some resident page may have a slot.
+  bool out_of_slots = false;        // The store has no room.
 };
 
 }  // namespace farheap

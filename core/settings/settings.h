@@ -42,6 +42,7 @@ struct Settings {
   std::string report_file;
   std::string log_file;
   EvictionRoute eviction = EvictionRoute::kAuto;
+  unsigned threads = 0;  // Zero for as many as the job earns.
   RdmaSettings rdma;
   std::string job_id;  // Empty in the first process of a job, until it has made one up.
 };

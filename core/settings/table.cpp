@@ -5,7 +5,7 @@
 #include <charconv>
 
 #include "core/settings/text.h"
-#include "core/stats/counters.h"
+#include "core/stats/published.h"
 
 namespace farheap {
 namespace {
@@ -71,6 +71,16 @@ Status read_redundancy(std::string_view text, HostMemory /*host_memory*/, Settin
   if (copies < 1 || copies > kMaxRedundancy)
     return refuse(text, "is not a number of copies; write 1, 2 or 3");
   settings.redundancy = static_cast<unsigned>(copies);
+  return {};
+}
+
+Status read_threads(std::string_view text, HostMemory /*host_memory*/, Settings& settings) {
+  if (is_one_of(text, "auto")) return {};
+  const std::uint64_t threads = parse_number(tidy(text)).value_or(0);
+  if (threads < 1 || threads > PublishedJob::kMaxThreads)
+    return refuse(text, format_text("is not a number of threads; write auto, or from 1 to %zu",
+                                    PublishedJob::kMaxThreads));
+  settings.threads = static_cast<unsigned>(threads);
   return {};
 }
 
@@ -239,6 +249,11 @@ constexpr auto kSettings = std::to_array<SettingInfo>({
          "How pages are taken out: move (Linux 6.8 or later), protect, or auto for move where it is safe",
      .by_default = "auto",
      .read = read_eviction},
+    {.variable = "FARHEAP_THREADS",
+     .value_name = "COUNT",
+     .meaning = "Most pager threads for a job, up to 16. A program and those that it forks share one",
+     .by_default = "auto: one for each two cores and 512M of the cap",
+     .read = read_threads},
     {.variable = "FARHEAP_RDMA_DEVICE",
      .value_name = "DEVICE",
      .meaning = "RDMA device of this host, and perhaps its port, such as mlx5_0 or mlx5_0:2",

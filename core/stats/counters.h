@@ -72,6 +72,7 @@ struct PagingCounters {
   Histogram refault_distance_pages;
 };
 
+// From the best to the worst.
 enum class NodeState : std::uint8_t { kIdle, kUp, kFull, kDraining, kUnreachable, kLost };
 
 struct NodeCounters {
@@ -81,6 +82,7 @@ struct NodeCounters {
   Counter used_bytes;
 };
 
+// Of one pager thread's store.
 struct RemoteCounters {
   static constexpr std::size_t kMaxNodes = 64;
   Counter remote_bytes;  // Slots in use, counted once whatever the redundancy.
@@ -92,6 +94,7 @@ struct RemoteCounters {
   Counter doorbells;
   Counter write_doorbells;
   Counter notifications;
+  Counter pager_wakeups;
   Counter wire_read_bytes;
   Counter wire_written_bytes;
   Counter pages_compressed;

@@ -22,7 +22,7 @@ inline constexpr std::uint64_t kRecallRequest = 0;
 enum class RecallState : std::uint8_t { kNone, kUnderWay, kHome, kNoRoom };
 
 struct PublishedStats {
-  static constexpr std::uint64_t kVersion = 2;
+  static constexpr std::uint64_t kVersion = 3;
   static constexpr std::size_t kMaxCommandBytes = 256;
 
   // Stored last, with release: a reader that acquires it may read the plain fields.
@@ -38,8 +38,10 @@ struct PublishedStats {
   PagingCounters paging;
 };
 
+// It starts as zeros.
 struct PublishedJob {
   static constexpr std::size_t kMaxIdBytes = 64;
+  static constexpr std::size_t kMaxThreads = 16;
 
   std::array<char, kMaxIdBytes> id{};
   std::uint64_t limit_bytes = 0;  // FARHEAP_JOB_LOCAL.
@@ -47,9 +49,9 @@ struct PublishedJob {
   Counter cap_bytes;  // Of the tightest cgroup; zero for none.
   Counter cap_used_bytes;
   Counter most_local_bytes;  // What the caps would leave one process.
-  Counter pager_wakeups;
-  Counter has_said_why;  // The agent is ending, and the user has been told.
-  RemoteCounters remote;
+  Counter has_said_why;      // The agent is ending, and the user has been told.
+  Counter thread_count;
+  std::array<RemoteCounters, kMaxThreads> threads;  // Those that are not in use take no memory.
 };
 
 }  // namespace farheap

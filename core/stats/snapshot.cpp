@@ -48,7 +48,7 @@ constexpr auto kFields = std::to_array<SnapshotField>({
     {"write_doorbells", kTotal, &Snapshot::write_doorbells, "Posted batches that wrote pages"},
     {"notifications", kTotal, &Snapshot::notifications, "Notices of completion from nodes to the job"},
     {"pager_wakeups", kTotal, &Snapshot::pager_wakeups, "Times that the job's agent was woken"},
-    {"workers", kLevel, &Snapshot::workers, "Pager threads at work"},
+    {"workers", kLevel, &Snapshot::workers, "The job's pager threads"},
     {"checksum_failures", kTotal, &Snapshot::checksum_failures,
      "Copies of the job's pages that came back wrong"},
     {"reconnections", kTotal, &Snapshot::reconnections, "The job's sessions resumed after a break"},
@@ -90,21 +90,26 @@ void copy_paging(const PagingCounters& paging, Snapshot& snapshot) {
   snapshot.refault_distance_pages = Distribution::of(paging.refault_distance_pages);
 }
 
-void copy_remote(const RemoteCounters& remote, Snapshot& snapshot) {
-  snapshot.degraded_bytes = remote.degraded_bytes.get();
-  snapshot.checksum_failures = remote.checksum_failures.get();
-  snapshot.reconnections = remote.reconnections.get();
-  snapshot.pages_compressed = remote.pages_compressed.get();
-  snapshot.compressed_bytes = remote.compressed_bytes.get();
-  snapshot.wire_read_bytes = remote.wire_read_bytes.get();
-  snapshot.wire_written_bytes = remote.wire_written_bytes.get();
-  snapshot.doorbells = remote.doorbells.get();
-  snapshot.write_doorbells = remote.write_doorbells.get();
-  snapshot.notifications = remote.notifications.get();
+void add_remote(const RemoteCounters& remote, Snapshot& snapshot) {
+  snapshot.degraded_bytes += remote.degraded_bytes.get();
+  snapshot.checksum_failures += remote.checksum_failures.get();
+  snapshot.reconnections += remote.reconnections.get();
+  snapshot.pages_compressed += remote.pages_compressed.get();
+  snapshot.compressed_bytes += remote.compressed_bytes.get();
+  snapshot.wire_read_bytes += remote.wire_read_bytes.get();
+  snapshot.wire_written_bytes += remote.wire_written_bytes.get();
+  snapshot.doorbells += remote.doorbells.get();
+  snapshot.write_doorbells += remote.write_doorbells.get();
+  snapshot.notifications += remote.notifications.get();
+  snapshot.pager_wakeups += remote.pager_wakeups.get();
   const std::size_t count = std::min<std::size_t>(remote.node_count.get(), remote.nodes.size());
   for (const NodeCounters& node : std::span(remote.nodes).first(count)) {
-    snapshot.nodes.push_back(
-        {text_in(node.url), static_cast<NodeState>(node.state.get()), node.used_bytes.get()});
+    const std::string url = text_in(node.url);
+    auto use = std::ranges::find(snapshot.nodes, url, &NodeUse::url);
+    if (use - snapshot.nodes.begin() == RemoteCounters::kMaxNodes) continue;
+    if (use == snapshot.nodes.end()) use = snapshot.nodes.insert(use, {url});
+    use->state = std::max(use->state, static_cast<NodeState>(node.state.get()));
+    use->used_bytes += node.used_bytes.get();
   }
 }
 
@@ -137,14 +142,14 @@ Snapshot take_snapshot(const PublishedStats& published, const PublishedJob& job,
   Snapshot snapshot{
       .pid = pid, .command = text_in(published.command), .job_id = text_in(job.id), .has_pager = true};
   copy_paging(published.paging, snapshot);
-  copy_remote(job.remote, snapshot);
+  snapshot.workers = std::clamp<std::uint64_t>(job.thread_count.get(), 1, job.threads.size());
+  for (const RemoteCounters& remote : std::span{job.threads}.first(snapshot.workers))
+    add_remote(remote, snapshot);
   if (snapshot.local_limit_bytes == 0) snapshot.local_limit_bytes = published.own_limit_bytes.get();
   snapshot.job_limit_bytes = job.limit_bytes;
   snapshot.cap_bytes = job.cap_bytes.get();
   snapshot.cap_used_bytes = job.cap_used_bytes.get();
   snapshot.most_local_bytes = job.most_local_bytes.get();
-  snapshot.pager_wakeups = job.pager_wakeups.get();
-  snapshot.workers = 1;
   const std::uint64_t own_bytes = snapshot.local_bytes - std::min(snapshot.local_bytes, snapshot.tier_bytes);
   snapshot.footprint_peak_bytes = std::max(
       {published.footprint_peak_bytes.get(), snapshot.local_peak_bytes, own_bytes + snapshot.far_bytes});

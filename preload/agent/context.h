@@ -1,13 +1,13 @@
-// What the processes of a job share in the agent. For the pager's thread.
+// What the processes of a job share in the agent, and what those of one pager thread do.
 #pragma once
 
-#include <memory>
+#include <atomic>
 
 #include "core/budget/job_room.h"
 #include "core/paging/host.h"
 #include "core/paging/transfer_pool.h"
 #include "core/stats/published.h"
-#include "core/store/tier/tier_account.h"
+#include "core/store/tier/tiered_store.h"
 #include "preload/agent/kernel/shared_file.h"
 #include "preload/agent/stats/messenger.h"
 #include "transport/os/poller.h"
@@ -17,11 +17,13 @@ namespace farheap {
 class Process;
 
 // What a descriptor in the agent's poller is. Its token is this, and whose it is.
-enum class Source : std::uint8_t { kListener, kCaller, kFaults, kHelper, kProgram, kRequests };
+enum class Source : std::uint8_t { kWakeup, kListener, kCaller, kFaults, kHelper, kProgram, kRequests };
 
 constexpr std::uint64_t token_for(Source source, std::uint64_t id) {
   return id << 8 | static_cast<std::uint8_t>(source);
 }
+constexpr Source source_in(std::uint64_t token) { return static_cast<Source>(token & 0xff); }
+constexpr std::uint64_t id_in(std::uint64_t token) { return token >> 8; }
 
 // A descriptor that is in the poller while this holds it. Closing would not take it out, since a helper may
 // have it open too.
@@ -55,6 +57,25 @@ class Watched {
   Descriptor descriptor_;
 };
 
+// Any thread.
+struct JobCommons {
+  PublishedJob& published() const { return *reinterpret_cast<PublishedJob*>(statistics.mapping.data()); }
+  // The part of the agent's `total_ns` that no thread has charged to its processes yet.
+  std::uint64_t take_cpu_ns(std::uint64_t total_ns) {
+    std::uint64_t before = charged_cpu_ns.load();
+    while (before < total_ns && !charged_cpu_ns.compare_exchange_weak(before, total_ns)) continue;
+    return total_ns - std::min(total_ns, before);
+  }
+
+  SharedFile statistics;
+  Descriptor device;  // /dev/userfaultfd, for fork children that have lost the right to open it.
+  bool shares_pagemaps = false;
+  Messenger messenger;
+  std::atomic<std::size_t> open_processes{0};
+  std::atomic<std::uint64_t> charged_cpu_ns{0};
+};
+
+// For one pager thread.
 class JobContext : public Clock {
  public:
   // For a fork. The job owns the new process, which has no pager yet.
@@ -69,22 +90,15 @@ class JobContext : public Clock {
   // call.
   virtual std::uint64_t share_out_cpu_time() = 0;
 
-  const PublishedJob& published() const {
-    return *reinterpret_cast<PublishedJob*>(statistics.mapping.data());
-  }
-
+  JobCommons& commons;
   Poller poller;
-  SharedFile statistics;
-  Descriptor device;  // /dev/userfaultfd, for fork children that have lost the right to open it.
-  bool shares_pagemaps = false;
-  Messenger messenger;
   JobRoom room;
-  std::unique_ptr<TransferPool> transfers;
-  TierAccount* tier = nullptr;
+  TierAccount& tier;
+  TransferPool transfers;
 
  protected:
-  JobContext(Poller own_poller, SharedFile own_statistics)
-      : poller(std::move(own_poller)), statistics(std::move(own_statistics)) {}
+  JobContext(JobCommons& job, Poller own_poller, TieredStore& store, std::span<std::byte> frames)
+      : commons(job), poller(std::move(own_poller)), tier(store.account()), transfers(store, frames) {}
 };
 
 }  // namespace farheap

@@ -1,7 +1,9 @@
 // Jobs under a real memory cap, with default settings.
 #include <criterion/criterion.h>
+#include <unistd.h>
 
 #include <csignal>
+#include <sstream>
 
 #include "tests/support/product.h"
 
@@ -59,6 +61,37 @@ Test(kinds, ranks_that_are_started_apart) {
                        96);
 }
 
+Test(kinds, pages_that_compress) {
+  const NodeProcess node;
+  const PagedOutcome outcome =
+      run_capped("farheap run --compress filler fork 192", {{"FARHEAP_REMOTE", node.url()}});
+  assert_finishes(outcome);
+  cr_expect_gt(outcome.total("tier_hits"), 1024);
+}
+
+Test(kinds, programs_on_four_pager_threads) {
+  for (const char* transport : {"shm", "tcp"}) {
+    const NodeProcess node{{.listen = transport, .capacity = "1G"}};
+    const PagedOutcome outcome = run_capped(
+        R"(farheap run --threads 4 sh -ec 'for kind in heap fork pieces stack heap fork; do filler $kind 96 & all="$all $!"; done
+                                           for one in $all; do wait $one; done')",
+        {{"FARHEAP_REMOTE", node.url()}}, 160);
+    assert_finishes(outcome);
+    cr_expect_eq(outcome.largest("workers"), 4);
+  }
+}
+
+Test(kinds, idle_program_gives_way_to_one_on_another_thread) {
+  const NodeProcess node{{.listen = "shm", .capacity = "512M"}};
+  const PagedOutcome outcome =
+      run_capped("farheap run --threads 2 sh -c 'filler hold 100 | { read -r _; filler heap 100; }'",
+                 {{"FARHEAP_REMOTE", node.url()}}, 128);
+  assert_finishes(outcome);
+  cr_assert_eq(outcome.reports.size(), 2);
+  cr_expect_eq(outcome.largest("workers"), 2);
+  for (const Json& report : outcome.reports) cr_expect_gt(report.count("local_peak_bytes"), 40 * kMiB);
+}
+
 Test(kinds, job_that_fits_twice_gets_no_agent) {
   const PagedOutcome outcome = run_capped("farheap run filler heap 100", {}, 200);
   cr_assert(outcome.status == 0 && outcome.err.empty() && outcome.reports.empty(), "%s",
@@ -69,6 +102,19 @@ Test(kinds, summary_names_the_oom_killer) {
   const PagedOutcome outcome = run_capped("farheap run --summary filler shared 128", {});
   cr_assert(outcome.status == 128 + SIGKILL && contains(outcome.err, "OOM killer"), "%s",
             outcome.describe().c_str());
+}
+
+Test(numa, pages_lie_on_the_node_of_the_thread_that_faulted, .timeout = 300) {
+  if (access("/sys/devices/system/node/node1/cpu1", F_OK) != 0)
+    cr_skip_test("no NUMA node 1 has processor 1");
+  const NodeProcess node{{.listen = "shm", .capacity = "128M"}};
+  const PagedOutcome outcome =
+      run_paged({build_path("tests/caps/numa")},
+                {.environment = {{"FARHEAP_LOCAL", "16M"}, {"FARHEAP_REMOTE", node.url()}}});
+  cr_assert(outcome.status == 0 && outcome.total("pages_fetched") > 2048, "%s", outcome.describe().c_str());
+  std::istringstream percents{outcome.out};
+  for (int thread = 0, percent = 0; thread < 2; ++thread)
+    cr_expect(percents >> percent && percent >= 80, "%s", outcome.out.c_str());
 }
 
 }  // namespace farheap::testing

@@ -1,5 +1,6 @@
 // filler KIND MIB: fills so much memory of one kind as fast as it can, and reads it back.
 #define _GNU_SOURCE
+#include <poll.h>
 #include <pthread.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -88,6 +89,14 @@ static void use_processes(void) {
   wait_for_all();
 }
 
+// Says so on standard output, and keeps still until nobody reads that.
+static void hold(void) {
+  uint64_t* const memory = mapped(words * 8, MAP_PRIVATE);
+  write_pages(memory, words, 1);
+  if (write(STDOUT_FILENO, "\n", 1) != 1 || poll(&(struct pollfd){.fd = STDOUT_FILENO}, 1, -1) != 1) exit(2);
+  check_pages(memory, words, 1);
+}
+
 int main(int argc, char** argv) {
   if (argc != 3) return 2;
   const char* const kind = argv[1];
@@ -97,6 +106,7 @@ int main(int argc, char** argv) {
   if (strcmp(kind, "static") == 0) use(array);
 #endif
   if (strcmp(kind, "heap") == 0) use(mapped(words * 8, MAP_PRIVATE));
+  if (strcmp(kind, "hold") == 0) hold();
   if (strcmp(kind, "shared") == 0) use(mapped(words * 8, MAP_SHARED));
   if (strcmp(kind, "stack") == 0) use_thread();
   if (strcmp(kind, "pieces") == 0) use_pieces();

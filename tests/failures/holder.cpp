@@ -1,5 +1,8 @@
-// holder MIB: an ordinary program that keeps so much data on its heap, and does what it is told, a line
-// at a time. It answers each line with "done", and ends at once with status 1 on finding a wrong byte.
+// holder MIB [compressible]: an ordinary program that keeps so much data on its heap, and does what it is
+// told, a line at a time. It answers each line with "done", and ends at once with status 1 on finding a wrong
+// byte.
+//
+// Most pages of compressible data compress to half.
 //
 //   fill        writes every page          check   reads every page
 //   scatter     reads as many pages, at random
@@ -33,6 +36,7 @@ namespace {
 
 constexpr std::size_t kWords = kPageBytes / sizeof(std::uint64_t);
 constexpr std::size_t kMarkerWords = kMarker.size() / sizeof(std::uint64_t);
+constexpr std::size_t kDistinctWords = 232;
 constexpr std::uint64_t kOdd = 0x9e3779b97f4a7c15;
 
 [[noreturn]] void fail(const char* what) {
@@ -43,9 +47,10 @@ constexpr std::uint64_t kOdd = 0x9e3779b97f4a7c15;
 
 class Heap {
  public:
-  explicit Heap(std::size_t pages)
+  Heap(std::size_t pages, bool compresses)
       : words_(static_cast<std::uint64_t*>(std::aligned_alloc(kPageBytes, pages * kPageBytes))),
-        seeds_(pages) {}
+        seeds_(pages),
+        compresses_(compresses) {}
 
   std::size_t pages() const { return seeds_.size(); }
   std::size_t any_page() { return random_.below(pages()); }
@@ -54,15 +59,14 @@ class Heap {
     std::uint64_t* const words = words_ + page * kWords;
     seeds_[page] = random_.next();
     std::memcpy(words, kMarker.data(), kMarker.size());
-    for (std::size_t index = kMarkerWords; index < kWords; ++index)
-      words[index] = seeds_[page] + index * kOdd;
+    for (std::size_t index = kMarkerWords; index < kWords; ++index) words[index] = word_at(page, index);
   }
 
   void check(std::size_t page) const {
     const std::uint64_t* const words = words_ + page * kWords;
     std::uint64_t difference = std::memcmp(words, kMarker.data(), kMarker.size());
     for (std::size_t index = kMarkerWords; index < kWords; ++index) {
-      difference |= words[index] ^ (seeds_[page] + index * kOdd);
+      difference |= words[index] ^ word_at(page, index);
     }
     if (difference != 0) fail("a page has changed");
   }
@@ -79,8 +83,14 @@ class Heap {
   void diverge() { random_ = Random(random_.next()); }
 
  private:
+  std::uint64_t word_at(std::size_t page, std::size_t index) const {
+    const bool repeats = compresses_ && seeds_[page] % 16 != 0;
+    return seeds_[page] + (repeats ? index % kDistinctWords : index) * kOdd;
+  }
+
   std::uint64_t* words_;
   std::vector<std::uint64_t> seeds_;
+  bool compresses_;
   Random random_{1};
 };
 
@@ -173,7 +183,8 @@ void obey(Heap& heap) {
 }  // namespace farheap::testing
 
 int main(int argc, char** argv) {
-  if (argc != 2) return 2;
-  farheap::testing::Heap heap(std::strtoull(argv[1], nullptr, 10) * farheap::kMiB / farheap::kPageBytes);
+  if (argc < 2) return 2;
+  const std::size_t pages = std::strtoull(argv[1], nullptr, 10) * farheap::kMiB / farheap::kPageBytes;
+  farheap::testing::Heap heap(pages, argc > 2);
   farheap::testing::obey(heap);
 }

@@ -46,7 +46,7 @@ Test(one_copy, a_short_outage_changes_nothing) { ride_out(Proxy::Mode::kRefusing
 Test(one_copy, breaks_in_the_middle_of_writes_change_nothing) {
   NodeProcess node;
   Proxy proxy(node.url());
-  PagedHolder holder({{"FARHEAP_REMOTE", proxy.url()}});
+  PagedHolder holder({{"FARHEAP_REMOTE", proxy.url()}}, {.heap_mib = 32});
   holder.order("fill");
   for (int round = 0; round < 8; ++round) {
     const std::uint64_t goal = proxy.markers_seen() + 1500;

@@ -8,8 +8,9 @@ namespace farheap::testing {
 namespace {
 
 Arguments holder_command(const HolderOptions& options) {
-  return concat(concat(options.prefix, launch_prefix(Launch::kBarePreload)),
-                {build_path("tests/failures/holder"), std::to_string(options.heap_mib)});
+  Arguments holder{build_path("tests/failures/holder"), std::to_string(options.heap_mib)};
+  if (options.compresses) holder.emplace_back("compressible");
+  return concat(concat(options.prefix, launch_prefix(Launch::kBarePreload)), holder);
 }
 
 ProcessOptions process_options(Environment settings, const HolderOptions& options,

@@ -1,6 +1,7 @@
 // The holder program running under farheap, and the nodes for it. What goes wrong throws.
 #pragma once
 
+#include <cstdlib>
 #include <deque>
 #include <string>
 
@@ -8,10 +9,13 @@
 
 namespace farheap::testing {
 
+inline bool is_compression_forced() { return std::getenv("FARHEAP_COMPRESS") != nullptr; }
+
 struct HolderOptions {
-  unsigned heap_mib = 32;
+  unsigned heap_mib = is_compression_forced() ? 64 : 32;  // Nodes then hold as much either way.
   unsigned local_mib = 8;
-  Arguments prefix;  // A command that runs the rest.
+  Arguments prefix;                           // A command that runs the rest.
+  bool compresses = is_compression_forced();  // Its data does.
 };
 
 class PagedHolder {

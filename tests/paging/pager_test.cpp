@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "core/base/random.h"
+#include "core/paging/policy/path_policy.h"
 #include "tools/bench/replay/instant_pager.h"
 
 namespace {
@@ -28,6 +29,44 @@ namespace farheap {
 constexpr Page kLimitPages = 2048;
 
 TestSuite(pager, .timeout = 60);
+
+Test(pager, a_loop_over_linked_data_is_read_ahead_and_a_new_order_is_not) {
+  for (const bool repeats : {true, false}) {
+    const auto rig = std::make_unique<InstantPager>(4 * kLimitPages);
+    std::vector<Page> order(8 * kLimitPages);
+    std::iota(order.begin(), order.end(), kMiB);
+    Random random{1};
+    for (int lap = 0; lap < 8; ++lap) {
+      for (std::size_t left = order.size(); left > 1 && (lap == 0 || !repeats); --left)
+        std::swap(order[left - 1], order[random.below(left)]);
+      rig->counters.major_faults.set(0);
+      rig->counters.pages_fetched.set(0);
+      for (const Page page : order) rig->touch(page);
+    }
+    const std::uint64_t faults = rig->counters.major_faults.get();
+    cr_expect(repeats ? faults < order.size() / 20 : faults > order.size() / 2, "%lu faults", faults);
+    cr_expect_lt(rig->counters.pages_fetched.get(), order.size());
+  }
+}
+
+Test(pager, history_keeps_within_its_bound) {
+  History history;
+  Random random{1};
+  for (Page miss = 0; miss < 100 * kLimitPages; ++miss)
+    history.on_fault(random.below(kPageLimit >> 8), kLimitPages);
+  const std::uint64_t bound = 5 * History::kMissesPerPage * kLimitPages;
+  cr_expect(history.bytes() > bound / 2 && history.bytes() <= bound, "%lu bytes", history.bytes());
+}
+
+Test(pager, a_slow_path_has_less_queued_and_a_long_one_more) {
+  using std::chrono::microseconds;
+  const Path shm;
+  const Path ethernet{microseconds{60}, microseconds{4}};
+  cr_expect(relative_page_cost(shm) == 1 && pages_in_flight(shm) == 0);
+  cr_expect(relative_page_cost(ethernet) < 1 && pages_in_flight(ethernet) > 0);
+  cr_expect_lt(most_pages_queued({ethernet.latency, 5 * ethernet.page_time}), most_pages_queued(ethernet));
+  cr_expect_gt(most_pages_queued({5 * ethernet.latency, ethernet.page_time}), most_pages_queued(ethernet));
+}
 
 Test(pager, a_steady_state_of_faults_reading_ahead_and_eviction_allocates_nothing) {
   constexpr Page kHeapPages = 4 * kLimitPages;

@@ -37,12 +37,13 @@ inline void assert_within_promise(const Outcome& outcome) {
 
 inline bool is_one_line(const std::string& text) { return std::ranges::count(text, '\n') == 1; }
 
-// A scenario that stops at its checkpoints until the test has looked.
+// A scenario that stops at its checkpoints until the test has looked, and counted whole pages on its nodes.
 class PausingJob : public Process {
  public:
   PausingJob(const std::string& name, const std::string& urls)
       : Process(concat(launch_prefix(Launch::kFarheapRun), scenario(name)),
-                {.environment = paged_to(urls).environment, .keep_input_open = true}) {
+                {.environment = paged_to(urls, {{"FARHEAP_COMPRESS", "0"}}).environment,
+                 .keep_input_open = true}) {
     await_line("checkpoint");
   }
 

@@ -32,8 +32,14 @@ uint64_t mix(uint64_t x) {
   return x ^ x >> 32;
 }
 
+// Stretches of four pages differ in how well they compress, and a quarter of them do not at all.
+uint64_t word_at(uint64_t index) {
+  const uint64_t repeats = index / 2048 % 4 * 2;
+  return mix(index >> repeats << repeats);
+}
+
 static unsigned char byte_at(uint64_t key) {
-  uint64_t word = mix(key / 8);
+  uint64_t word = word_at(key / 8);
   return ((unsigned char*)&word)[key % 8];
 }
 
@@ -42,7 +48,7 @@ void fill(void* p, size_t n, uint64_t key) {
   size_t i = 0;
   for (; i < n && (key + i) % 8; i++) bytes[i] = byte_at(key + i);
   for (; i + 8 <= n; i += 8) {
-    uint64_t word = mix((key + i) / 8);
+    uint64_t word = word_at((key + i) / 8);
     memcpy(bytes + i, &word, 8);
   }
   for (; i < n; i++) bytes[i] = byte_at(key + i);
@@ -53,7 +59,7 @@ static size_t first_difference(const unsigned char* bytes, size_t n, uint64_t ke
   for (; i < n && (key + i) % 8; i++)
     if (bytes[i] != byte_at(key + i)) return i;
   for (; i + 8 <= n; i += 8) {
-    uint64_t word = mix((key + i) / 8);
+    uint64_t word = word_at((key + i) / 8);
     if (memcmp(bytes + i, &word, 8) != 0) break;
   }
   while (i < n && bytes[i] == byte_at(key + i)) i++;

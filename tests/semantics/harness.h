@@ -57,6 +57,8 @@ _Noreturn void documented_limit(const char* call);
 // + i holds the data of key + i.
 #define KEY(n) ((uint64_t)(n) << 36)
 uint64_t mix(uint64_t x);
+// What `fill` writes where its key is eight times `index`.
+uint64_t word_at(uint64_t index);
 void fill(void* p, size_t n, uint64_t key);
 void check_data(const char* where, const void* p, size_t n, uint64_t key);
 void check_zero(const char* where, const void* p, size_t n);

@@ -23,6 +23,7 @@ constexpr const char* kUsage =
   --eviction auto|move|protect  the route by which they leave (auto)
   --agent ABSOLUTE_PATH         another build of farheap-agent, such as a sanitized one
   --encrypt                     with FARHEAP_ENCRYPT
+  --compress                    with FARHEAP_COMPRESS, and four pager threads
   --small                       a sixteenth of the sizes, with 4M local in place of 32M
   --swap                        with huge pages for all, and swap; in the guest only
   --ordinary-user               as nobody, with only /dev/userfaultfd; in the guest only
@@ -33,6 +34,7 @@ struct Options {
   std::string eviction = "auto";
   std::string agent;
   bool encrypt = false;
+  bool compress = false;
   bool small = false;
   bool swap = false;
   bool ordinary_user = false;
@@ -162,6 +164,8 @@ class Matrix {
                                                  {"FARHEAP_REMOTE", node.url()},
                                                  {"FARHEAP_EVICTION", options_.eviction},
                                                  {"FARHEAP_ENCRYPT", options_.encrypt ? "1" : "0"},
+                                                 {"FARHEAP_COMPRESS", options_.compress ? "1" : "auto"},
+                                                 {"FARHEAP_THREADS", options_.compress ? "4" : "auto"},
                                                  {"FARHEAP_REPORT", directory / "report"},
                                                  {"SEMANTICS_WITNESS", directory / "witness"}},
                                  .timeout = 2 * kPatience};
@@ -182,10 +186,11 @@ class Matrix {
 };
 
 std::optional<Options> parse_options(int argc, char** argv) {
-  static constexpr std::array<option, 8> kFlags{{{"over", required_argument, nullptr, 'o'},
+  static constexpr std::array<option, 9> kFlags{{{"over", required_argument, nullptr, 'o'},
                                                  {"eviction", required_argument, nullptr, 'e'},
                                                  {"agent", required_argument, nullptr, 'a'},
                                                  {"encrypt", no_argument, nullptr, 'c'},
+                                                 {"compress", no_argument, nullptr, 'z'},
                                                  {"small", no_argument, nullptr, 's'},
                                                  {"swap", no_argument, nullptr, 'w'},
                                                  {"ordinary-user", no_argument, nullptr, 'u'}}};
@@ -196,6 +201,7 @@ std::optional<Options> parse_options(int argc, char** argv) {
       case 'e': options.eviction = optarg; break;
       case 'a': options.agent = optarg; break;
       case 'c': options.encrypt = true; break;
+      case 'z': options.compress = true; break;
       case 's': options.small = true; break;
       case 'w': options.swap = true; break;
       case 'u': options.ordinary_user = true; break;

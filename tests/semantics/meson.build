@@ -41,7 +41,8 @@ runs = {
 }
 foreach over : ['shm', 'tcp']
   foreach route : ['move', 'protect']
-    runs += {f'@over@-@route@': ['long', ['--over', over, '--eviction', route]]}
+    flags = over == 'tcp' and route == 'move' ? ['--compress'] : []
+    runs += {f'@over@-@route@': ['long', ['--over', over, '--eviction', route, flags]]}
   endforeach
 endforeach
 

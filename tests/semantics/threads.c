@@ -35,7 +35,7 @@ static void* count_in_own_words(void* arg) {
   do {
     for (size_t at = 0; at < HOT; at += page) {
       volatile uint64_t* word = (uint64_t*)(shared + at) + id;
-      uint64_t expected = mix(at / 8 + id) + rounds, found = *word;
+      uint64_t expected = word_at(at / 8 + id) + rounds, found = *word;
       if (found != expected) fail(HERE, "%ld writes were lost at offset %zu", (long)(expected - found), at);
       *word = expected + 1;
     }

@@ -24,7 +24,8 @@ void Simulation::tick(bool program_waits) {
   }
   if (agent_awake_ || cluster_.has_news() || pagers_store_.next_deadline() <= now()) {
     agent_awake_ = turn() || !store_.arm();
-    if (!agent_awake_ && store_.next_deadline() > now()) check_may_sleep();
+    if (!agent_awake_ && tier_.next_deadline() > now()) check_may_sleep();
+    check_tier();
     check_room();
     for (Process& process : processes_) check_limit(process);
   } else if (program_waits && !helper_works) {
@@ -107,6 +108,14 @@ void Simulation::check_may_sleep() {
   const std::size_t before = waiting;
   agent_awake_ = turn() || !store_.arm();
   require(are_quiet() && waiting == before, "the pager slept with work to do");
+}
+
+// It may pass what it is offered by its tables, and while it has something to do about it.
+void Simulation::check_tier() {
+  constexpr std::uint64_t kTableBytes = 128 * kKiB;
+  if (agent_awake_ || pagers_store_.next_deadline() != kNever) return;
+  require(tier_.account().used_bytes <= tier_.account().offered_bytes + kTableBytes,
+          "the tier is over its budget");
 }
 
 void Simulation::check_room() {

@@ -1,5 +1,6 @@
 #include "tests/sim/model.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "core/base/log.h"
@@ -71,5 +72,29 @@ bool ModelCipher::open(const std::byte* record, std::byte* page) const {
   mask(record, page, count);
   return count != 0;
 }
+
+std::size_t ModelTierHost::length_for(std::uint64_t value) {
+  constexpr std::array<std::size_t, 8> kLengths = {0, 0, 16, 290, 300, 1018, 1300, kMaxRecordBytes};
+  return kLengths[value / 2 % kLengths.size()];
+}
+
+std::size_t ModelTierHost::compress(const std::byte* page, std::span<std::byte> record) {
+  const std::uint64_t value = load(page);
+  const std::size_t length = page_holds(page, value) ? length_for(value) : 0;
+  if (length == 0) return 0;
+  store(record.data(), value);
+  store(&record[length - sizeof value], ~value);
+  return length;
+}
+
+bool ModelTierHost::decompress(std::span<const std::byte> record, std::byte* page) {
+  const std::uint64_t value = load(record.data());
+  require(record.size() == length_for(value) && load(record.last(sizeof value).data()) == ~value,
+          "the decompressor was given what no compressor wrote");
+  fill_page(page, value);
+  return true;
+}
+
+void ModelTierHost::vacate(std::span<std::byte> pages) { std::ranges::fill(pages, std::byte{}); }
 
 }  // namespace farheap::sim

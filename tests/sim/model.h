@@ -1,5 +1,5 @@
 // What every part of the simulator shares: pages whose every byte follows from one value, the way a
-// broken promise is reported, and a cipher cheap enough for thousands of runs. One thread.
+// broken promise is reported, and a cipher and a compressor cheap enough for thousands of runs. One thread.
 #pragma once
 
 #include <stdexcept>
@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/base/fingerprint.h"
+#include "core/store/tier/tier_host.h"
 #include "core/store/transfer/staged_channel.h"
 
 namespace farheap::sim {
@@ -43,6 +44,17 @@ class ModelCipher final : public PageCipher {
 
  private:
   std::uint64_t count_ = 0;
+};
+
+// A page's value decides whether it compresses, and to which of a few lengths.
+class ModelTierHost : public TierHost {
+ public:
+  std::size_t compress(const std::byte* page, std::span<std::byte> record) override;
+  bool decompress(std::span<const std::byte> record, std::byte* page) override;
+  void vacate(std::span<std::byte> pages) override;
+  Instant now() override { return {}; }
+
+  static std::size_t length_for(std::uint64_t value);
 };
 
 }  // namespace farheap::sim

@@ -36,7 +36,11 @@ Simulation::Simulation(std::uint64_t seed, const Plant& plant)
       cluster_(random_.next(), seed % 5 == 0),
       injector_(static_cast<Scenario>(seed % kScenarios), random_.next(), cluster_),
       store_(injector_.store_options(), cluster_, counters_),
-      planted_store_(plant.store ? plant.store(store_) : nullptr),
+      planted_below_tier_(plant.below_tier ? plant.below_tier(store_) : nullptr),
+      tier_host_(plant.tier_host ? plant.tier_host() : std::make_unique<ModelTierHost>()),
+      tier_(plant.below_tier ? *planted_below_tier_ : store_, static_cast<When>(seed / kScenarios % 3),
+            *tier_host_, fingerprint_key(), counters_),
+      planted_store_(plant.store ? plant.store(tier_) : nullptr),
       transfers_(std::make_unique<TransferPool>(pagers_store_, fetch_frames())),
       limit_pages_(kMinLimitPages + random_.below(kMinLimitPages / 2)),
       pager_limit_bytes_((limit_pages_ + plant.extra_limit_pages) * kPageBytes),
@@ -58,6 +62,7 @@ void Simulation::run(Tally& tally) {
   const Instant start = now();
   try {
     live();
+    tally.bundled_bytes += tier_.account().node_bytes + tier_.account().disk_bytes;
     for (Process& process : processes_) read_everything(process);
     wind_down();
   } catch (const Death& death) {
@@ -79,6 +84,7 @@ Simulation::Process& Simulation::start_process(const Process* parent) {
   const PagerParts parts{.memory = *process.memory,
                          .transfers = *transfers_,
                          .room = room_,
+                         .tier = tier_.account(),
                          .clock = *this,
                          .key = fingerprint_key(),
                          .counters = process.counters,
@@ -109,6 +115,7 @@ void Simulation::reap() {
             "a process that has ended still counts pages");
     tally_->pages_written += counters.pages_written.get();
     tally_->pages_fetched += counters.pages_fetched.get();
+    tally_->tier_hits += counters.tier_hits.get();
     tally_->pages_prefetched += counters.pages_prefetched.get();
     return true;
   });
@@ -213,7 +220,11 @@ void Simulation::wind_down() {
     return processes_.empty();
   });
   require(transfers_->is_idle(), "transfers have leaked");
-  require(counters_.remote_bytes.get() + counters_.spilled_bytes.get() == 0, "slots have leaked");
+  const auto has_slots = [this] { return counters_.remote_bytes.get() + counters_.spilled_bytes.get() > 0; };
+  // The tier may still be writing what it held.
+  wait_until([&] { return !has_slots() || (!agent_awake_ && cluster_.next_activity() == kNever); });
+  const TierAccount& tier = tier_.account();
+  require(!has_slots() && tier.used_bytes + tier.references + tier.offered_bytes == 0, "slots have leaked");
   if (injector_.may_lack_room()) return;
   wait_until([&] { return !agent_awake_ && !cluster_.has_requests() && store_.next_deadline() == kNever; });
   std::uint64_t kept_bytes = 0;

@@ -8,6 +8,7 @@
 
 #include "core/paging/pager.h"
 #include "core/store/store.h"
+#include "core/store/tier/tiered_store.h"
 #include "tests/sim/fault_injector.h"
 #include "tests/sim/model_memory.h"
 
@@ -15,7 +16,9 @@ namespace farheap::sim {
 
 // Bugs that a test plants around the product, to show that the simulator finds such things.
 struct Plant {
-  std::function<std::unique_ptr<PageStore>(PageStore& real)> store;
+  std::function<std::unique_ptr<PageStore>(TieredStore& real)> store;
+  std::function<std::unique_ptr<PageStore>(PageStore& real)> below_tier;
+  std::function<std::unique_ptr<TierHost>()> tier_host;
   std::function<std::unique_ptr<ModelMemory>(const ModelMemory::Parts&)> memory;
   std::function<void(ModelNode&)> node;
   std::uint64_t extra_limit_pages = 0;  // Pagers are told of a higher limit than is checked.
@@ -26,6 +29,8 @@ struct Tally {
   std::uint64_t pages_written = 0;
   std::uint64_t pages_fetched = 0;
   std::uint64_t pages_prefetched = 0;
+  std::uint64_t tier_hits = 0;
+  std::uint64_t bundled_bytes = 0;  // As each run began to read everything back.
   std::uint64_t checksum_failures = 0;
   std::uint64_t reconnections = 0;
   std::uint64_t spills = 0;
@@ -104,6 +109,7 @@ class Simulation final : private Clock {
   void follow_loss(Process& process);
   void check_may_sleep();
   void check_room();
+  void check_tier();
   void check_limit(Process& process);
 
   // In program.cpp: what a process does beside reading and writing.
@@ -132,8 +138,11 @@ class Simulation final : private Clock {
   FaultInjector injector_;
   RemoteCounters counters_;
   Store store_;
+  std::unique_ptr<PageStore> planted_below_tier_;
+  std::unique_ptr<TierHost> tier_host_;
+  TieredStore tier_;
   std::unique_ptr<PageStore> planted_store_;
-  PageStore& pagers_store_ = planted_store_ != nullptr ? *planted_store_ : store_;
+  PageStore& pagers_store_ = planted_store_ != nullptr ? *planted_store_ : tier_;
   std::unique_ptr<TransferPool> transfers_;
   JobRoom room_;
   std::uint64_t limit_pages_;

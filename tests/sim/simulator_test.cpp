@@ -22,6 +22,7 @@ class Tap : public PageStore {
   void submit(Transfer& transfer) override { real_.submit(transfer); }
   void promote(Transfer& transfer) override { real_.promote(transfer); }
   Instant next_deadline() const override { return real_.next_deadline(); }
+  Path path() const override { return real_.path(); }
   std::size_t poll(Instant now, std::span<Transfer*> finished) override {
     const std::size_t count = real_.poll(now, finished);
     for (Transfer* transfer : finished.first(count)) on_finished(*transfer);
@@ -36,7 +37,17 @@ class Tap : public PageStore {
 
 template <typename Bug>
 Plant in_store() {
-  return {.store = [](PageStore& real) { return std::make_unique<Bug>(real); }};
+  return {.store = [](TieredStore& real) { return std::make_unique<Bug>(real); }};
+}
+
+template <typename Bug>
+Plant below_tier() {
+  return {.below_tier = [](PageStore& real) { return std::make_unique<Bug>(real); }};
+}
+
+template <typename Bug>
+Plant in_tier_host() {
+  return {.tier_host = [] { return std::make_unique<Bug>(); }};
 }
 
 template <typename Bug>
@@ -78,9 +89,10 @@ Test(simulator, keeps_every_promise_while_all_kinds_of_things_happen) {
   cr_assert_gt(tally.pages_written, kQuickSeeds * 100);
   cr_assert_gt(tally.pages_fetched, tally.pages_prefetched);
   for (const std::uint64_t count :
-       {tally.pages_prefetched, tally.checksum_failures, tally.reconnections, tally.spills, tally.forks,
-        tally.recalls, tally.changes_during_reads, tally.drains, tally.deaths, tally.setbacks.changing,
-        tally.setbacks.occupied, tally.setbacks.skipped, tally.setbacks.refused}) {
+       {tally.pages_prefetched, tally.tier_hits, tally.bundled_bytes, tally.checksum_failures,
+        tally.reconnections, tally.spills, tally.forks, tally.recalls, tally.changes_during_reads,
+        tally.drains, tally.deaths, tally.setbacks.changing, tally.setbacks.occupied, tally.setbacks.skipped,
+        tally.setbacks.refused}) {
     cr_assert_gt(count, 0);
   }
 }
@@ -174,6 +186,57 @@ Test(planted, a_shared_slot_that_is_written_again) {
     Slot shared = Slot::kNone;
   };
   expect_found(in_store<Bug>(), "it is corrupt");
+}
+
+Test(planted, a_corrupt_bundle_that_is_let_through) {
+  expect_found(below_tier<HidesFailures<Transfer::Kind::kPrefetch>>(), "what no compressor wrote");
+}
+
+Test(planted, a_decompressor_that_errs) {
+  struct Bug final : ModelTierHost {
+    bool decompress(std::span<const std::byte> record, std::byte* page) override {
+      return ModelTierHost::decompress(record, page) && (page[kPageBytes - 1] ^= std::byte{1}, true);
+    }
+  };
+  expect_found(in_tier_host<Bug>(), "its compressed form fails its checksum");
+}
+
+Test(planted, a_compressed_page_that_is_never_released) {
+  struct Bug final : Tap {
+    using Tap::Tap;
+    void release(Slot slot) override {
+      if (!is_compressed(slot) || std::exchange(has_leaked, true)) Tap::release(slot);
+    }
+    bool has_leaked = false;
+  };
+  expect_found(in_store<Bug>(), "slots have leaked");
+}
+
+Test(planted, a_compressed_page_that_fork_does_not_share) {
+  struct Bug final : Tap {
+    using Tap::Tap;
+    void retain(Slot slot) override {
+      if (!is_compressed(slot)) Tap::retain(slot);
+    }
+  };
+  expect_found(in_store<Bug>(), "internal error");
+}
+
+Test(planted, a_tier_that_takes_more_than_it_is_offered) {
+  struct Bug final : Tap {
+    explicit Bug(TieredStore& real) : Tap(real), account(real.account()) {}
+    std::size_t poll(Instant now, std::span<Transfer*> finished) override {
+      account.offered_bytes += kGiB;
+      const std::size_t count = Tap::poll(now, finished);
+      deadline = Tap::next_deadline();
+      account.offered_bytes -= kGiB;
+      return count;
+    }
+    Instant next_deadline() const override { return deadline; }
+    TierAccount& account;
+    Instant deadline{};
+  };
+  expect_found(in_store<Bug>(), "the tier is over its budget");
 }
 
 Test(planted, a_limit_that_is_too_high) { expect_found({.extra_limit_pages = 400}, "the limit was passed"); }

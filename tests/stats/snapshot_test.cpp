@@ -27,7 +27,7 @@ Test(snapshot, the_json_carries_what_the_process_published) {
   paging.fault_latency_ns.record(900'000, 2);
   const auto job = std::make_unique<PublishedJob>();
   job->cap_bytes.set(kGiB);
-  RemoteCounters& remote = job->remote;
+  RemoteCounters& remote = job->threads[0];
   remote.nodes[0].url = {"tcp://a:1"};
   remote.nodes[0].state.set(static_cast<std::uint64_t>(NodeState::kDraining));
   remote.nodes[0].used_bytes.set(kGiB);

@@ -7,6 +7,7 @@ test(
   'placement',
   executable(
     'placement_test', 'compaction_test.cpp', 'placement_test.cpp', 'recovery_test.cpp', 'slot_map_test.cpp',
+    'tier_test.cpp',
     cpp_args: '-O0', dependencies: [criterion_dep, store_driver_dep],
   ),
   env: model_env, suite: 'unit', timeout: 600,

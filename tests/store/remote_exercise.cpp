@@ -36,8 +36,11 @@ class RunningNode {
 // The caller is the pager's thread.
 class Client final : public StoreDriver {
  public:
-  explicit Client(const Settings& settings)
-      : remote_(std::move(*Remote::create({.settings = &settings, .counters = &counters}))) {}
+  // It counts whole pages on nodes.
+  explicit Client(Settings settings) {
+    settings.compress = When::kOff;
+    remote_ = std::move(*Remote::create({.settings = &settings, .counters = &counters}));
+  }
 
   PageStore& store() override { return remote_->store(); }
   Instant now() override { return monotonic_now(); }

@@ -47,6 +47,7 @@ std::vector<StoredPage> StoreDriver::write(std::size_t count) {
     }
     Transfer transfer{.kind = Transfer::Kind::kWrite, .pages = ios};
     carry_out(transfer);
+    for (std::size_t index = 0; index < given; ++index) batch[index].slot = ios[index].slot;
     if (transfer.failed) release(batch);
     if (!transfer.failed) stored.insert(stored.end(), batch.begin(), batch.end());
   }

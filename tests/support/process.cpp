@@ -37,7 +37,8 @@ Arguments environment_with(const Environment& additions) {
     const std::string_view text = *entry;
     const std::string name{text.substr(0, text.find('='))};
     // BXFI_MAP would make a Criterion program take itself for one of our runner's workers.
-    const bool withheld = name.starts_with("FARHEAP_") || name == "LD_PRELOAD" || name == "BXFI_MAP";
+    const bool withheld = (name.starts_with("FARHEAP_") && name != "FARHEAP_COMPRESS") ||
+                          name == "LD_PRELOAD" || name == "BXFI_MAP";
     if (!withheld && !additions.contains(name)) entries.emplace_back(text);
   }
   for (const auto& [name, value] : additions) entries.push_back(name + "=" + value);

@@ -102,6 +102,7 @@ Rig::Rig(Transport kind) : transport(kind) {
   node_options.listen = {address};
   node_options.capacity_bytes = kCapacityBytes;
   node_options.insecure = kind == Transport::kRdma;
+  node_options.threads = 4;
   node_options.handshake_timeout = kPatience;
 }
 

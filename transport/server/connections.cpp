@@ -1,6 +1,7 @@
 #include "transport/server/connections.h"
 
 #include <algorithm>
+#include <tuple>
 
 namespace farheap {
 
@@ -29,20 +30,15 @@ void Connections::set_deadline(Connection& connection, Instant deadline) {
 }
 
 void Connections::turn_into_lane(std::uint64_t id, std::unique_ptr<Lane> lane) {
-  lanes_[id] = {.lane = std::move(lane), .events = find(id)->events};
+  poller_.remove(lane->socket());
   controls_.erase(id);
-}
-
-Lane* Connections::find_lane(std::uint64_t id) {
-  const auto found = lanes_.find(id);
-  return found != lanes_.end() ? found->second.lane.get() : nullptr;
+  std::ignore = lanes_.add(id, std::move(lane));  // If that fails, its client finds it closed.
 }
 
 void Connections::close(std::uint64_t id) {
   if (const Connection* connection = find(id)) poller_.remove(connection->stream.socket());
-  if (const Lane* lane = find_lane(id)) poller_.remove(lane->socket());
   controls_.erase(id);
-  lanes_.erase(id);
+  lanes_.close(id);
 }
 
 void Connections::flush(Connection& connection) {
@@ -50,28 +46,11 @@ void Connections::flush(Connection& connection) {
   // EPOLLRDHUP reports a close even while requests are not being read.
   const std::uint32_t wanted = (connection.takes_requests() ? EPOLLIN : EPOLLRDHUP) |
                                (connection.stream.unsent_bytes() > 0 ? EPOLLOUT : 0U);
-  watch(connection.stream.socket(), connection.id, connection.events, wanted);
-}
-
-void Connections::schedule_lane(std::uint64_t id) {
-  WatchedLane& watched = lanes_[id];
-  watched.last_turn = ++turns_;
-  watch(watched.lane->socket(), id, watched.events, watched.lane->events());
-  if (watched.lane->deadline() != kNever && std::ranges::find(timed_, id) == timed_.end())
-    timed_.push_back(id);
-}
-
-std::uint64_t Connections::last_turn(std::uint64_t id) const {
-  const auto found = lanes_.find(id);
-  return found != lanes_.end() ? found->second.last_turn : 0;
-}
-
-void Connections::watch(int socket, std::uint64_t id, std::uint32_t& events, std::uint32_t wanted) {
-  if (std::exchange(events, wanted) != wanted) poller_.change(socket, wanted, id);
+  if (std::exchange(connection.events, wanted) != wanted)
+    poller_.change(connection.stream.socket(), wanted, connection.id);
 }
 
 Instant Connections::deadline_of(std::uint64_t id) {
-  if (const Lane* lane = find_lane(id)) return lane->deadline();
   const Connection* const connection = find(id);
   return connection != nullptr ? connection->deadline : kNever;
 }

@@ -1,5 +1,5 @@
 // A node's sockets: control connections and lanes, each under an id that is never reused and is also its
-// token in the node's epoll set. The node's thread calls it.
+// token in an epoll set. Every call is made under the node's lock.
 #pragma once
 
 #include <memory>
@@ -8,7 +8,7 @@
 
 #include "core/settings/node_url.h"
 #include "transport/os/poller.h"
-#include "transport/server/lane.h"
+#include "transport/server/lanes.h"
 #include "transport/wire/frame_stream.h"
 
 namespace farheap {
@@ -47,9 +47,12 @@ class Connections {
   // Tokens below this are the caller's own.
   static constexpr std::uint64_t kFirstId = 1U << 16;
 
-  Connections(Poller& poller, std::size_t limit) : poller_(poller), limit_(limit) {}
+  Connections(Poller& poller, Lanes& lanes, std::size_t limit)
+      : poller_(poller), lanes_(lanes), limit_(limit) {}
 
-  std::size_t count() const { return controls_.size() + lanes_.size(); }
+  Lanes& lanes() { return lanes_; }
+
+  std::size_t count() const { return controls_.size() + lanes_.count(); }
   Status check_room() const;
 
   Result<Connection*> add(Descriptor socket, Scheme scheme, Instant deadline);
@@ -57,37 +60,24 @@ class Connections {
   void set_deadline(Connection& connection, Instant deadline);
   // The lane takes over the id and the socket of the connection, which is destroyed.
   void turn_into_lane(std::uint64_t id, std::unique_ptr<Lane> lane);
-  Lane* find_lane(std::uint64_t id);
   // Closes a connection or a lane, if it is still there.
   void close(std::uint64_t id);
 
   // Sends what is queued. A failure closes nothing here: the connection's next event reports it.
   void flush(Connection& connection);
-  // After a lane's turn, or a promotion: arranges its next turn.
-  void schedule_lane(std::uint64_t id);
-  // Higher for a lane that was scheduled more recently.
-  std::uint64_t last_turn(std::uint64_t id) const;
 
-  // The earliest time at which a lane or a handshake is due, and those that are due at `now`.
+  // The earliest time at which a handshake is due, and those that are due at `now`.
   Instant next_deadline();
   std::vector<std::uint64_t> due(Instant now);
 
  private:
-  struct WatchedLane {
-    std::unique_ptr<Lane> lane;
-    std::uint32_t events = EPOLLIN;
-    std::uint64_t last_turn = 0;
-  };
-
-  void watch(int socket, std::uint64_t id, std::uint32_t& events, std::uint32_t wanted);
   Instant deadline_of(std::uint64_t id);
 
   Poller& poller_;
+  Lanes& lanes_;
   std::size_t limit_;
   std::uint64_t next_id_ = kFirstId;
-  std::uint64_t turns_ = 0;
   std::unordered_map<std::uint64_t, Connection> controls_;
-  std::unordered_map<std::uint64_t, WatchedLane> lanes_;
   std::vector<std::uint64_t> timed_;  // Ids that may have a deadline.
 };
 

@@ -234,7 +234,7 @@ Status Dispatcher::attach_lane(Connection& connection, const wire::AttachLane& r
   if (request.ticket.epoch != tenant.ticket.epoch) return superseded();
   if (tenant.profile.medium != wire::Medium::kStream)
     return {Error::kUnsupported, "this session takes no lanes"};
-  std::erase_if(tenant.lanes, [&](std::uint64_t id) { return connections_.find_lane(id) == nullptr; });
+  std::erase_if(tenant.lanes, [&](std::uint64_t id) { return connections_.lanes().find(id) == nullptr; });
   if (tenant.lanes.size() >= 2 * kMaxChannels) return too_many_channels();
 
   connection.stream.queue(Frame{});
@@ -244,7 +244,8 @@ Status Dispatcher::attach_lane(Connection& connection, const wire::AttachLane& r
   tenant.lanes.push_back(connection.id);
   connections_.turn_into_lane(connection.id,
                               std::make_unique<Lane>(connection.stream.take_socket(), owner, tenant.holdings,
-                                                     make_policy(options_.notify_policy), tenants_, stats_));
+                                                     make_policy(options_.notify_policy), tenants_, stats_,
+                                                     connections_.lanes().lock()));
   return {};
 }
 

@@ -29,13 +29,32 @@ bool is_well_formed(const LaneRequest& request) {
 }  // namespace
 
 Lane::Lane(Descriptor socket, const Owner& owner, const Holdings& holdings,
-           std::unique_ptr<NotifyPolicy> policy, Host& host, NodeStats& stats)
+           std::unique_ptr<NotifyPolicy> policy, Host& host, NodeStats& stats,
+           std::recursive_mutex& node_lock)
     : socket_(std::move(socket)),
       owner_(owner),
       holdings_(holdings),
       policy_(std::move(policy)),
       host_(host),
-      stats_(stats) {}
+      stats_(stats),
+      node_lock_(node_lock) {}
+
+// The lane may have been cut off by the time that this returns.
+template <typename Call>
+auto Lane::moving_bytes(Call call) {
+  if (uses_regions_) return call();
+  std::unique_lock moving{moving_};
+  node_lock_.unlock();
+  const auto result = call();
+  moving.unlock();
+  node_lock_.lock();
+  return result;
+}
+
+void Lane::cut_off() {
+  const std::lock_guard moving{moving_};
+  closed_ = true;
+}
 
 bool Lane::serve(bool readable) {
   turn_bytes_left_ = kTurnBytes;
@@ -73,11 +92,9 @@ bool Lane::receive() {
   if (direct < write_.missing.size()) ahead = 0;
   std::array<iovec, 2> pieces{{{write_.missing.data(), direct}, {&staging_[staged_end_], ahead}}};
   msghdr message{.msg_iov = pieces.data(), .msg_iovlen = pieces.size()};
-  const ssize_t result = ::recvmsg(socket(), &message, MSG_DONTWAIT);
-  if (result <= 0) {
-    closed_ = result == 0 || !would_block();
-    return false;
-  }
+  const ssize_t result = moving_bytes([&] { return ::recvmsg(socket(), &message, MSG_DONTWAIT); });
+  closed_ |= result == 0 || (result < 0 && !would_block());
+  if (closed_ || result < 0) return false;
   const auto received = static_cast<std::size_t>(result);
   const std::size_t in_place = std::min(received, direct);
   turn_bytes_left_ -= std::min(received, turn_bytes_left_);
@@ -94,7 +111,7 @@ void Lane::execute_staged() {
     std::memcpy(&request, staged().data(), sizeof request);
     if (!has_room_for(request)) announce();
     stalled_ = !has_room_for(request);
-    if (stalled_ || !execute(request)) return;
+    if (closed_ || stalled_ || !execute(request)) return;
   }
   if (refused_) staged_begin_ = staged_end_;
 }
@@ -127,6 +144,7 @@ bool Lane::execute(const LaneRequest& request) {
   staged_begin_ += sizeof request;
   ++stats_.instructions;
   const std::shared_ptr<Area>& area = holding->second.area;
+  uses_regions_ |= area->is_region;
   if (request.opcode == Opcode::kRead) {
     read(request, area);
   } else if (request.opcode == Opcode::kWrite) {
@@ -210,10 +228,10 @@ void Lane::announce() {
 }
 
 void Lane::send() {
-  if (!has_announced_bytes() || socket_full_ || turn_bytes_left_ == 0) return;
+  if (closed_ || !has_announced_bytes() || socket_full_ || turn_bytes_left_ == 0) return;
   const std::uint64_t sent_before = replies_.moved_bytes();
-  const IoQueue::Outcome outcome =
-      replies_.send(socket(), std::min(announced_end_ - sent_before, turn_bytes_left_));
+  const std::size_t bytes = std::min(announced_end_ - sent_before, turn_bytes_left_);
+  const IoQueue::Outcome outcome = moving_bytes([&] { return replies_.send(socket(), bytes); });
   turn_bytes_left_ -= replies_.moved_bytes() - sent_before;
   socket_full_ = outcome != IoQueue::Outcome::kMovedAll;
   closed_ |= outcome == IoQueue::Outcome::kBroken;

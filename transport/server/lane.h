@@ -1,9 +1,10 @@
 // The node's end of one tcp lane. It executes instructions in order, receiving large writes straight into
-// their slab and sending reads straight from it. The node's thread calls it, and no call blocks.
+// their slab and sending reads straight from it. Every call is made under the node's lock, and none blocks.
 #pragma once
 
 #include <array>
 #include <memory>
+#include <mutex>
 #include <vector>
 
 #include "core/channel/notify_policy.h"
@@ -32,10 +33,13 @@ class Lane {
   };
 
   Lane(Descriptor socket, const Owner& owner, const Holdings& holdings, std::unique_ptr<NotifyPolicy> policy,
-       Host& host, NodeStats& stats);
+       Host& host, NodeStats& stats, std::recursive_mutex& node_lock);
 
-  // Takes one turn, which moves a bounded number of bytes. False when the lane is to be closed.
+  // Takes one turn, which moves a bounded number of bytes. False when the lane is to be closed. The caller
+  // holds the lock just once, and the lane lets go of it while the kernel moves the bytes of slabs.
   bool serve(bool readable);
+  // From any thread. When it returns, no more bytes move.
+  void cut_off();
 
   // Announces instruction `number` as soon as it is done, in this lane's next turn at the earliest.
   void promote(std::uint32_t number);
@@ -51,6 +55,8 @@ class Lane {
   static constexpr std::size_t kStagingBytes = 32 * kKiB;
   static constexpr std::size_t kScratchBytes = 32 * kKiB;
 
+  template <typename Call>
+  auto moving_bytes(Call call);
   bool receive();
   void execute_staged();
   bool has_room_for(const wire::LaneRequest& request) const;
@@ -77,6 +83,9 @@ class Lane {
   std::unique_ptr<NotifyPolicy> policy_;
   Host& host_;
   NodeStats& stats_;
+  std::recursive_mutex& node_lock_;
+  std::mutex moving_;          // Held in place of the node's lock.
+  bool uses_regions_ = false;  // Other sessions may use those too, so it keeps the node's lock.
 
   std::array<std::byte, kStagingBytes> staging_;
   std::size_t staged_begin_ = 0;

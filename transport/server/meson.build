@@ -6,6 +6,8 @@ transport_sources += files(
   'gate.cpp',
   'inventory.cpp',
   'lane.cpp',
+  'lane_loop.cpp',
+  'lanes.cpp',
   'lender.cpp',
   'listener.cpp',
   'memory_worker.cpp',

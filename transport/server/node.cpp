@@ -1,5 +1,6 @@
 #include "transport/server/node.h"
 
+#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/utsname.h>
 
@@ -16,13 +17,19 @@ namespace {
 // Tokens from zero up are listeners.
 constexpr std::uint64_t kWakeupToken = Connections::kFirstId - 1;
 constexpr std::size_t kEventsPerTurn = 64;
-// With many busy clients, this many bulk turns pass before Urgent lanes are looked at again.
-constexpr std::size_t kBulkTurnsPerPass = 2;
 // The default of 50 µs would be several times the delays that lanes ask for.
 constexpr unsigned long kTimerSlackNanoseconds = 1000;
 
 bool shares_files(const NodeOptions& options) {
   return std::ranges::count(options.listen, Scheme::kShm, &NodeUrl::scheme) > 0 && MemoryFile::available();
+}
+
+// Past this many, they would only wait for the lock.
+std::size_t usual_threads() {
+  constexpr int kMostThreads = 16;
+  cpu_set_t cores{};
+  ::sched_getaffinity(0, sizeof cores, &cores);
+  return std::clamp(CPU_COUNT(&cores), 1, kMostThreads);
 }
 
 NodeStats initial_stats(const NodeOptions& options) {
@@ -55,9 +62,15 @@ Node::Node(NodeOptions options, Poller poller, Wakeup wakeup)
       inventory_(stats_, shares_files(options_), wakeup_),
       responder_(options_.verbs),
       lender_(inventory_, stats_),
-      connections_(poller_, options_.max_connections),
+      lanes_(poller_, mutex_),
+      connections_(poller_, lanes_, options_.max_connections),
       tenants_(options_, stats_, connections_, lender_),
       dispatcher_(options_, stats_, connections_, tenants_, lender_, responder_, inventory_.in_files()) {}
+
+Node::~Node() {
+  lanes_.stop();
+  inventory_.stop();
+}
 
 Status Node::start() {
   for (const NodeUrl& url : options_.listen) {
@@ -67,6 +80,8 @@ Status Node::start() {
   if (!spare.ok()) return spare.status();
   spare_ = std::move(*spare);
   if (Status status = poller_.add(wakeup_.descriptor(), EPOLLIN, kWakeupToken); !status.ok()) return status;
+  const std::size_t threads = options_.threads != 0 ? options_.threads : usual_threads();
+  if (Status status = lanes_.prepare(threads - 1); !status.ok()) return status;
   return inventory_.start();
 }
 
@@ -90,22 +105,15 @@ void Node::run() {
 
 bool Node::turn(Instant deadline) {
   std::unique_lock lock{mutex_};
-  deadline = std::min({deadline, connections_.next_deadline(), tenants_.next_expiry(), next_step_});
+  deadline = std::min({deadline, lanes_.first().next_deadline(), connections_.next_deadline(),
+                       tenants_.next_expiry(), next_step_});
   if (drain_) deadline = std::min(deadline, drain_->due());
   lock.unlock();
   std::array<epoll_event, kEventsPerTurn> buffer;
   const std::span<epoll_event> events = poller_.wait(buffer, deadline);
   lock.lock();
-  const auto is_bulk = [&](const epoll_event& event) {
-    const Lane* const lane = connections_.find_lane(event.data.u64);
-    return lane != nullptr && !lane->owner().urgent;
-  };
-  const std::span<epoll_event> bulk = std::ranges::partition(events, std::not_fn(is_bulk));
-  for (const epoll_event& event : events.first(events.size() - bulk.size())) on_event(event);
-  // The others are still ready, and come up again. Least recently served first, so that none starves.
-  const auto last_turn = [&](const epoll_event& event) { return connections_.last_turn(event.data.u64); };
-  std::ranges::sort(bulk, {}, last_turn);
-  for (const epoll_event& event : bulk.first(std::min(bulk.size(), kBulkTurnsPerPass))) on_event(event);
+  lanes_.first().serve(events);
+  for (const epoll_event& event : events) on_event(event);
   on_time(monotonic_now());
   return !events.empty();
 }
@@ -114,8 +122,6 @@ void Node::on_event(const epoll_event& event) {
   const std::uint64_t token = event.data.u64;
   if (token == kWakeupToken) return on_wakeup();
   if (token < listeners_.size()) return accept(*listeners_[token]);
-  if (Lane* lane = connections_.find_lane(token))
-    return serve_lane(token, *lane, (event.events & ~EPOLLOUT) != 0);
   serve_connection(token, event.events);
 }
 
@@ -146,9 +152,7 @@ void Node::stop_if_drained(Instant now) {
 
 void Node::on_time(Instant now) {
   for (const std::uint64_t id : connections_.due(now)) {
-    if (Lane* lane = connections_.find_lane(id)) {
-      serve_lane(id, *lane, false);
-    } else if (Connection* connection = connections_.find(id)) {
+    if (Connection* connection = connections_.find(id)) {
       ++stats_.refusals;
       connection->stream.queue(refusal({Error::kTimedOut, "the handshake took too long"}));
       disconnect(*connection);
@@ -181,14 +185,6 @@ void Node::turn_away(Descriptor socket, const Status& reason) {
   wire::FrameStream stream{std::move(socket)};
   stream.queue(refusal(reason));
   stream.flush();
-}
-
-void Node::serve_lane(std::uint64_t id, Lane& lane, bool readable) {
-  if (lane.serve(readable)) {
-    connections_.schedule_lane(id);
-  } else {
-    connections_.close(id);
-  }
 }
 
 void Node::serve_connection(std::uint64_t id, std::uint32_t events) {

@@ -1,7 +1,8 @@
 // A memory node: it lends slabs and regions to sessions, and knows nothing of pages.
 //
-// One thread calls `run`, an event loop over listeners, control connections and lanes. The loop holds a lock
-// except while it waits, so any thread may call the rest, the extension's hooks included.
+// One thread calls `run`, an event loop over listeners, control connections and some of the lanes. Each
+// thread holds one lock except while it waits or the kernel moves bytes, so any thread may call the rest, the
+// extension's hooks included.
 #pragma once
 
 #include <atomic>
@@ -22,7 +23,7 @@ class Node {
   // Listens at once; clients are served from `run` on.
   static Result<std::unique_ptr<Node>> create(NodeOptions options);
   Node(const Node&) = delete;
-  ~Node() { inventory_.stop(); }
+  ~Node();
 
   // Where it listens, in the order given, with the ports that were picked.
   const std::vector<NodeUrl>& urls() const { return urls_; }
@@ -74,7 +75,6 @@ class Node {
   void stop_if_drained(Instant now);
   void accept(const Listener& listener);
   void turn_away(Descriptor socket, const Status& reason);
-  void serve_lane(std::uint64_t id, Lane& lane, bool readable);
   void serve_connection(std::uint64_t id, std::uint32_t events);
   Status serve_requests(std::uint64_t id);
   void disconnect(Connection& connection);
@@ -91,6 +91,7 @@ class Node {
   Inventory inventory_;
   Responder responder_;
   Lender lender_;
+  Lanes lanes_;
   Connections connections_;
   Tenants tenants_;
   Dispatcher dispatcher_;

@@ -24,6 +24,7 @@ struct NodeOptions {
   Duration max_hold = std::chrono::minutes{10};
   Duration handshake_timeout = std::chrono::seconds{5};
   std::size_t max_connections = 4096;
+  std::size_t threads = 0;            // The most that serve tcp; zero for one on each core.
   NotifyPolicyFactory notify_policy;  // For tcp.
   const Verbs* verbs = nullptr;       // Null for libibverbs.
 };

@@ -139,10 +139,10 @@ void Tenants::send_news(Connection& connection) {
 
 void Tenants::on_promotion(const Lane::Owner& owner, std::uint32_t number) {
   for (const std::uint64_t id : find(owner.session)->lanes) {
-    Lane* const lane = connections_.find_lane(id);
+    Lane* const lane = connections_.lanes().find(id);
     if (lane == nullptr || lane->owner().urgent || lane->owner().channel != owner.channel) continue;
     lane->promote(number);
-    connections_.schedule_lane(id);
+    connections_.lanes().schedule(id);
   }
 }
 

@@ -146,6 +146,7 @@ void Evictor::follow(Page page, Taken outcome, Fingerprint fingerprint) {
     return replacement.admit(page, entry, outcome == Taken::kRefused ? Residency::kStuck : entry.residency());
   }
   state_.counters.pages_evicted.add();
+  if (state_.offered_bytes > 0) state_.tier.distances.on_evicted();
   replacement.note_departure(page, entry);
   if (outcome == Taken::kChanged) {
     EvictionBuffer& buffer = filling();

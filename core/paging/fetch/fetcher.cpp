@@ -48,7 +48,7 @@ void Fetcher::start(std::span<const Page> pages, Transfer::Kind kind, Arrival ar
     CHECK(entry.is(batch.zeros ? PageState::kEmpty : PageState::kFar));
     batch.targets[index] = {pages[index], entry.departed_at()};
     batch.ios[index] = {batch.frames + index * kPageBytes, entry.slot(), entry.fingerprint()};
-    if (!batch.zeros) state_.counters.refault_distance_pages.record(state_.replacement.distance_of(entry));
+    if (!batch.zeros) note_return(state_.replacement.distance_of(entry));
     state_.replacement.note_arrival(pages[index], entry, arrival);
     state_.table.begin_arrival(entry, batch.id);
   }
@@ -59,6 +59,13 @@ void Fetcher::start(std::span<const Page> pages, Transfer::Kind kind, Arrival ar
   batch.owner = this;
   batch.promoted = kind == Transfer::Kind::kDemand;
   state_.transfers.submit(batch);
+}
+
+void Fetcher::note_return(std::uint64_t distance_pages) {
+  state_.counters.refault_distance_pages.record(distance_pages);
+  if (state_.offered_bytes == 0) return;
+  TierAccount& tier = state_.tier;
+  tier.distances.on_returned(TierAccount::part_of(distance_pages, tier.offered_bytes, state_.offered_bytes));
 }
 
 void Fetcher::promote(const PageEntry& entry) {

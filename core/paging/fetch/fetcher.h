@@ -41,6 +41,7 @@ class Fetcher final : TransferOwner {
 
  private:
   void start(std::span<const Page> pages, Transfer::Kind kind, Arrival arrival);
+  void note_return(std::uint64_t distance_pages);
   void on_finished(Transfer& transfer) override;
   // True once all of it is dealt with.
   bool install(FetchBatch& batch);

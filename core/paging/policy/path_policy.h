@@ -13,7 +13,7 @@ inline float relative_page_cost(const Path& path) {
   const auto ratio = [](Duration added, Duration own) {
     return 1 + static_cast<float>(added.count()) / static_cast<float>(own.count());
   };
-  return std::clamp(ratio(path.page_time, kPageWork) / ratio(path.latency, kFaultWork), 0.4F, 1.0F);
+  return std::clamp(ratio(path.page_time, kPageWork) / ratio(path.latency, kFaultWork), 0.75F, 1.0F);
 }
 
 // The pages that pass during one round trip.

@@ -4,6 +4,8 @@
 
 #include <cstdint>
 
+#include "core/store/tier/return_distances.h"
+
 namespace farheap {
 
 struct TierAccount {
@@ -13,6 +15,7 @@ struct TierAccount {
   }
 
   std::uint64_t offered_bytes = 0;
+  ReturnDistances distances;  // In the evictions of all who offer.
 
   // The store keeps the rest.
   float wanted_share = 0;  // Of each limit.

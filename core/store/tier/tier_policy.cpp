@@ -15,7 +15,13 @@ constexpr std::uint8_t kMostFailures = 8;
 constexpr float kSampleLifetime = 256;
 constexpr float kReadLifetimePages = 8192;
 constexpr std::uint64_t kLeastReadsPerStep = 2048;
-constexpr float kShareStep = 1.0F / 32;
+// Evidence lasts for about two passes over the compressed pages, so that one phase does not decide.
+constexpr float kKeptEachStep = 0.97;
+constexpr float kStepUp = 1.0F / 32;
+constexpr float kStepDown = -1.0F / 128;
+constexpr float kStepIfHarmful = -1.0F / 16;
+// A record that leaves must be written, and the coldest in the tier are warmer than most beyond it.
+constexpr float kMarginOverMean = 2;
 
 float nanoseconds(Duration time) { return static_cast<float>(time.count()); }
 
@@ -45,7 +51,7 @@ void TierPolicy::on_compressed(std::uint32_t region, std::size_t length, Duratio
   if (length == 0) return;
   follow_time(compress_ns_, time);
   record_bytes_ += (static_cast<float>(length) - record_bytes_) / kSampleLifetime;
-  tier_cost_ns_ += compress_ns_;
+  work_ += compress_ns_;
 }
 
 void TierPolicy::on_decompressed(Duration time) { follow_time(decompress_ns_, time); }
@@ -60,24 +66,29 @@ void TierPolicy::on_read(Source source, std::size_t pages, bool is_demand, const
   follow(tier_share_, source == Source::kTier);
   if (source == Source::kUncompressed) return;
   reads_ += pages;
-  if (source == Source::kTier) {
-    tier_cost_ns_ += count * (nanoseconds(is_demand ? kFaultWork + kPageWork : kPageWork) + decompress_ns_);
-  } else {
-    path_cost_ns_ += count * (is_demand ? nanoseconds(path.latency + path.page_time)
-                                        : nanoseconds(path.page_time) * record_bytes_ / kPageBytes);
-  }
+  work_ += count * (nanoseconds(is_demand ? kFaultWork + kPageWork : kPageWork) + decompress_ns_);
+  // A bundle is seldom wanted whole.
+  const float bundles = is_demand ? 1 : std::min(2 * record_bytes_ / kPageBytes, 1.0F);
+  (source == Source::kTier ? spared_path_ : path_) +=
+      count * ((is_demand ? nanoseconds(path.latency) : 0) + bundles * nanoseconds(path.page_time));
 }
 
-// One page more for the tier sends one resident page there, to cost what those there do. The rest of that
-// page spares several records what those beyond the tier cost.
-void TierPolicy::adapt(std::uint64_t records_in_tier, std::uint64_t records_beyond) {
-  if (reads_ < std::max(kLeastReadsPerStep, records_in_tier / 8)) return;
-  const double gain =
-      (kPageBytes / record_bytes_ - 1) * path_cost_ns_ / static_cast<double>(records_beyond + 1);
-  const double loss = tier_cost_ns_ / static_cast<double>(records_in_tier + 1);
-  share_ = std::clamp(share_ + (gain > loss ? kShareStep : -kShareStep), kLeastShare, kMostShare);
+void TierPolicy::adapt(TierAccount& account, std::uint64_t records_in_tier, std::uint64_t records_beyond) {
+  if (reads_ < std::max(kLeastReadsPerStep, (records_in_tier + records_beyond) / 16)) return;
+  const auto pages = static_cast<float>(account.used_bytes) / kPageBytes;
+  const auto beyond = static_cast<float>(records_beyond);
+  // A working set that would just fit in the tier's room is better off resident.
+  const bool harms =
+      (1 - account.distances.spared_by(pages)) * (work_ + path_ + spared_path_) < work_ + path_;
+  // One page more for the tier spares several records the path, and is one resident page less.
+  const float gain = (kPageBytes / record_bytes_ - 1) * path_ / (beyond + 1);
+  const float span = pages / 2 + beyond / 8 + 1;
+  const float loss = account.distances.spared_by(span) / span * work_;
+  const float step = harms ? kStepIfHarmful : kMarginOverMean * gain > loss ? kStepUp : kStepDown;
+  share_ = std::clamp(share_ + step, kLeastShare, kMostShare);
   reads_ = 0;
-  tier_cost_ns_ = path_cost_ns_ = 0;
+  for (float* cost : {&work_, &path_, &spared_path_}) *cost = *cost > 1 ? *cost * kKeptEachStep : 0;
+  account.distances.fade(kKeptEachStep);
 }
 
 Path TierPolicy::apparent(const Path& path) const {

@@ -8,12 +8,13 @@
 #include "core/base/random.h"
 #include "core/settings/settings.h"
 #include "core/store/path.h"
+#include "core/store/tier/tier_account.h"
 
 namespace farheap {
 
 class TierPolicy {
  public:
-  static constexpr float kLeastShare = 1.0F / 32;
+  static constexpr float kLeastShare = 1.0F / 128;
   static constexpr float kMostShare = 5.0F / 8;
 
   enum class Source : std::uint8_t { kTier, kBundle, kUncompressed };
@@ -30,7 +31,7 @@ class TierPolicy {
   void on_read(Source source, std::size_t pages, bool is_demand, const Path& path);
 
   // Moves the share a step, once enough has been read since the last.
-  void adapt(std::uint64_t records_in_tier, std::uint64_t records_beyond);
+  void adapt(TierAccount& account, std::uint64_t records_in_tier, std::uint64_t records_beyond);
   float share() const { return share_; }
   // The path as reads find it, given how many of them the tier answers.
   Path apparent(const Path& path) const;
@@ -52,10 +53,11 @@ class TierPolicy {
   float tier_share_ = 0;
 
   float share_ = 0.5;
-  // Since the last step.
-  std::uint64_t reads_ = 0;
-  double tier_cost_ns_ = 0;
-  double path_cost_ns_ = 0;
+  std::uint64_t reads_ = 0;  // Since the last step.
+  // What has been spent lately, in nanoseconds.
+  float work_ = 0;         // On this host, for all pages that came and went.
+  float path_ = 0;         // On the path, for compressed pages.
+  float spared_path_ = 0;  // What those from the tier would have added, uncompressed.
 };
 
 }  // namespace farheap

@@ -77,7 +77,7 @@ void TieredStore::start_read(Task& task) {
     task.bundles.ios.push_back({wanted.page->frame, wanted.bundle_slot, table_[wanted.bundle].fingerprint});
   }
   const bool is_demand = transfer.kind == Transfer::Kind::kDemand;
-  policy_.on_read(Source::kTier, transfer.tier_hits, is_demand, {});
+  policy_.on_read(Source::kTier, transfer.tier_hits, is_demand, below_.path());
   policy_.on_read(Source::kUncompressed, task.plain.ios.size(), is_demand, {});
   policy_.on_read(Source::kBundle, task.wanted.size(), is_demand, below_.path());
   submit_part(task.plain, transfer.key);
@@ -186,7 +186,8 @@ void TieredStore::finish_if_done(Task& task) {
 
 std::size_t TieredStore::poll(Instant now, std::span<Transfer*> finished) {
   polled_at_ = now;
-  for (Transfer* transfer : finished.first(below_.poll(now, finished))) {
+  std::array<Transfer*, 64> arrived;
+  for (Transfer* transfer : std::span{arrived}.first(below_.poll(now, arrived))) {
     if (transfer->owner == this || bundler_.owns(*transfer)) {
       transfer->owner->on_finished(*transfer);
     } else {
@@ -205,7 +206,7 @@ std::size_t TieredStore::poll(Instant now, std::span<Transfer*> finished) {
 void TieredStore::do_background_work() {
   if (std::exchange(spilled_bytes_, counters_.spilled_bytes.get()) != counters_.spilled_bytes.get())
     table_.recount();
-  policy_.adapt(table_.records_in_tier(), table_.records_beyond());
+  policy_.adapt(account_, table_.records_in_tier(), table_.records_beyond());
   account_.wanted_share = policy_.share();
   if (!is_compressing()) bundler_.step(polled_at_);
   if (!prefetches_.empty()) {

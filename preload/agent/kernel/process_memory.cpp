@@ -67,6 +67,7 @@ void ProcessMemory::take_in(const uffd_msg& message, PageRange copying, bool is_
     const auto& fault = message.arg.pagefault;
     const Page page = fault.address >> kPageShift;
     if (copying.contains(page) && fault.feat.ptid == block().helper_id) return fill_for_helper(page);
+    if (view_ != nullptr) placer_.on_fault(view_->directory(), fault.feat.ptid, page);
     return new_faults.push_back({page, (fault.flags & UFFD_PAGEFAULT_FLAG_WP) != 0});
   }
   MappingChange change{.pages = pages_between(message.arg.remove.start, message.arg.remove.end),
@@ -179,6 +180,7 @@ bool ProcessMemory::was_dumped() const {
 Installed ProcessMemory::install(PageRange pages, const std::byte* frames) {
   if (core != nullptr && frames != nullptr) core->write(pages, frames);
   if (core != nullptr) return {pages.size()};
+  placer_.prepare_for(pages.begin);
   Installed done;
   for (std::uint64_t longest = pages.size(); done.pages < pages.size();) {
     if (!changes.empty()) return {done.pages, Installed::Stop::kChanging};

@@ -13,6 +13,7 @@
 #include "core/paging/host.h"
 #include "preload/agent/context.h"
 #include "preload/agent/kernel/core_file.h"
+#include "preload/agent/kernel/numa_placer.h"
 #include "preload/agent/kernel/process_view.h"
 #include "preload/agent/kernel/route_watch.h"
 #include "preload/protocol/greeting.h"
@@ -124,6 +125,7 @@ class ProcessMemory final : public Memory {
   Watched helper_;
   const ProcessView* view_ = nullptr;
   RouteWatch route_;
+  NumaPlacer placer_;
   std::optional<Order::Kind> outstanding_;
   std::uint32_t orders_ = 0;
   std::uint32_t drops_seen_ = 0;

@@ -24,7 +24,7 @@ constexpr unsigned kMaxSecondsOnOrder = 120;
 }  // namespace
 
 PagerParts Process::parts() {
-  return {memory_,      *job_.transfers,          job_.room,        *job_.tier,      job_,
+  return {memory_,      job_.transfers,           job_.room,        job_.tier,       job_,
           family_->key, observer_.stats().paging, memory_.frames(), &static_probes()};
 }
 

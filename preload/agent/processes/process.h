@@ -3,7 +3,6 @@
 // the pager's thread.
 #pragma once
 
-#include <deque>
 #include <memory>
 #include <optional>
 
@@ -21,7 +20,6 @@ struct Family {
   FingerprintKey key;
   Destination log;
   Destination report;
-  std::deque<Watched> listeners;  // In the network namespaces that they have entered.
 };
 
 class Process {
@@ -48,7 +46,7 @@ class Process {
   // Whether it needs more turns although nothing happens, and how soon.
   std::optional<Instant> next_turn(Instant now);
   bool has_work() { return pager_->is_waiting() || throttle_->is_waiting(); }
-  bool is_closed() const { return stage_ == Stage::kClosed; }
+  bool is_open() const { return stage_ != Stage::kClosed; }
   // Before the agent lets go of the process, which would otherwise kill it.
   void disarm() const;
   bool is_over() const { return stage_ == Stage::kClosed && (!pager_ || pager_->is_quiet()); }

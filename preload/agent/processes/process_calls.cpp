@@ -124,7 +124,7 @@ std::optional<std::int64_t> Process::finish_with_helper_idle(const Call& call, I
 }
 
 bool Process::has_said_all(Instant now) const {
-  return job_.messenger.is_idle() || now - call_since_ > kPatienceForLastLines;
+  return job_.commons.messenger.is_idle() || now - call_since_ > kPatienceForLastLines;
 }
 
 std::optional<std::int64_t> Process::prepare_fork(bool child_is_paged) {

@@ -115,7 +115,7 @@ Status Process::greet(Hello::Purpose purpose, Descriptor socket, ProcessView vie
   const Descriptor memory = view_.open_memory();
   const OfferedDescriptors offered = {returns ? -1 : memory_.block_file(),
                                       observer_.statistics_file(),
-                                      job_.statistics.file.get(),
+                                      job_.commons.statistics.file.get(),
                                       requests_end_.get(),
                                       returns ? -1 : lifeline_[0].get(),
                                       lifeline_[1].get(),
@@ -123,9 +123,9 @@ Status Process::greet(Hello::Purpose purpose, Descriptor socket, ProcessView vie
                                       holding[0].get(),
                                       holding[1].get(),
                                       status.get(),
-                                      job_.shares_pagemaps ? view_.pagemap() : -1,
+                                      job_.commons.shares_pagemaps ? view_.pagemap() : -1,
                                       memory.get(),
-                                      purpose == Hello::Purpose::kForkChild ? job_.device.get() : -1,
+                                      purpose == Hello::Purpose::kForkChild ? job_.commons.device.get() : -1,
                                       memory_.faults().get()};
   Reply offer;
   std::vector<int> passed;
@@ -247,7 +247,7 @@ void Process::follow_end(Instant now) {
                         : cause);
   }
   if (!has_been_told_) return;
-  if (!has_been_signalled_ && (job_.messenger.is_idle() || waited >= kPatienceForMessage)) {
+  if (!has_been_signalled_ && (job_.commons.messenger.is_idle() || waited >= kPatienceForMessage)) {
     has_been_signalled_ = true;
     memory_.has_helper() ? memory_.tell_helper_to_end_program()
                          : void(raw::call(SYS_pidfd_send_signal, view_.pidfd(), SIGBUS, nullptr, 0));

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <syslog.h>
 
+#include <algorithm>
 #include <array>
 
 #include "preload/agent/kernel/process_view.h"
@@ -19,6 +20,7 @@ namespace farheap {
 namespace {
 
 constexpr unsigned kMaxUnwritten = 256;
+constexpr std::size_t kLinesRemembered = 16;
 constexpr std::size_t kStackBytes = 256 * kKiB;
 // The reader of a full pipe may be waiting for us.
 constexpr Duration kPatience = std::chrono::seconds{1};
@@ -99,14 +101,24 @@ bool Messenger::say(const Voice& voice, std::string line) {
   return file >= 0;
 }
 
-void Messenger::set_audience(std::shared_ptr<const Voice> voice) {
+void Messenger::propose_audience(std::size_t thread, std::uint64_t stake,
+                                 std::shared_ptr<const Voice> voice) {
   const std::lock_guard lock{mutex_};
-  audience_ = std::move(voice);
+  candidates_.resize(std::max(candidates_.size(), thread + 1));
+  candidates_[thread] = {stake, std::move(voice)};
 }
 
 void Messenger::say_to_audience(std::string line) {
   const std::lock_guard lock{mutex_};
-  if (audience_ != nullptr) say(*audience_, std::move(line));
+  const auto audience = std::ranges::max_element(
+      candidates_, {}, [](const Candidate& one) { return std::pair{one.voice != nullptr, one.stake}; });
+  if (audience == candidates_.end() || audience->voice == nullptr) return;
+  if (std::ranges::any_of(
+          said_, [&](const auto& said) { return said.first == line && said.second != pthread_self(); }))
+    return;
+  if (said_.size() == kLinesRemembered) said_.pop_front();
+  said_.emplace_back(line, pthread_self());
+  say(*audience->voice, std::move(line));
 }
 
 }  // namespace farheap

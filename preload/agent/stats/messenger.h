@@ -2,10 +2,14 @@
 // for a page may hold that very file's lock, so each line has a thread to itself. Any thread may post.
 #pragma once
 
+#include <pthread.h>
+
 #include <atomic>
+#include <deque>
 #include <memory>
 #include <mutex>
 #include <string>
+#include <vector>
 
 #include "transport/os/descriptor.h"
 
@@ -34,14 +38,21 @@ class Messenger {
   bool say(const Voice& voice, std::string line);
   bool is_idle() const { return unwritten_.load(std::memory_order_acquire) == 0; }
 
-  // `log_line` speaks to this process from now on.
-  void set_audience(std::shared_ptr<const Voice> voice);
+  // `log_line` speaks to the process that has most at stake, of those that the pager threads last proposed.
+  void propose_audience(std::size_t thread, std::uint64_t stake, std::shared_ptr<const Voice> voice);
+  // Each pager thread meets the same trouble with a node, so a line that another has lately said is left out.
   void say_to_audience(std::string line);
 
  private:
+  struct Candidate {
+    std::uint64_t stake = 0;
+    std::shared_ptr<const Voice> voice;
+  };
+
   std::atomic<unsigned> unwritten_{0};
   std::mutex mutex_;
-  std::shared_ptr<const Voice> audience_;
+  std::vector<Candidate> candidates_;
+  std::deque<std::pair<std::string, pthread_t>> said_;
 };
 
 }  // namespace farheap

@@ -40,9 +40,9 @@ void Observer::begin(const ProcessView& view, Destination log, Destination repor
 
 void Observer::say(const std::string& message) const {
   const std::string line = "farheap: " + printable(message) + "\n";
-  if (voice_ != nullptr && !job_.messenger.say(*voice_, line) && last_errors_.file != nullptr &&
+  if (voice_ != nullptr && !job_.commons.messenger.say(*voice_, line) && last_errors_.file != nullptr &&
       wait_for(view_->pidfd(), POLLIN, Instant{}))
-    job_.messenger.post(last_errors_, line);
+    job_.commons.messenger.post(last_errors_, line);
 }
 
 void Observer::update() {
@@ -64,7 +64,7 @@ bool Observer::has_more_unmanaged() {
 Snapshot Observer::snapshot() {
   const std::string status = view_->read_status();
   Snapshot taken =
-      take_snapshot(stats(), job_.published(), view_->pid(), anonymous_bytes_in(status), job_.now());
+      take_snapshot(stats(), job_.commons.published(), view_->pid(), anonymous_bytes_in(status), job_.now());
   if (const std::optional<std::uint64_t> shared = proc_field(status, "RssShmem:")) {
     unmanaged_bytes_ = taken.unmanaged_bytes;
     unpageable_.shared_bytes = std::min(*shared, unmanaged_bytes_);
@@ -91,7 +91,7 @@ void Observer::write_report() {
   if (report_.file == nullptr) return;
   job_.share_out_cpu_time();
   update();
-  job_.messenger.post(report_, to_json(snapshot()) + '\n');
+  job_.commons.messenger.post(report_, to_json(snapshot()) + '\n');
 }
 
 }  // namespace farheap

@@ -1,0 +1,51 @@
+// A real program whose pages compress.
+#include <criterion/criterion.h>
+
+#include "tests/failures/paged_holder.h"
+
+namespace farheap::testing {
+namespace {
+
+PagedOutcome run_holder(const NodeProcess& node, const char* compress) {
+  PagedHolder holder{{{"FARHEAP_REMOTE", node.url()}, {"FARHEAP_COMPRESS", compress}},
+                     {.heap_mib = 64, .local_mib = 40, .compresses = true}};
+  for (const char* order : {"fill", "check", "check"}) holder.order(order);
+  return holder.finish();
+}
+
+}  // namespace
+
+TestSuite(tier, .timeout = 120);
+
+Test(tier, stays_inside_the_limit_and_spares_the_node) {
+  const NodeProcess node;
+  const PagedOutcome plain = run_holder(node, "0");
+  const PagedOutcome compressed = run_holder(node, "1");
+  cr_expect_eq(plain.total("pages_compressed") + plain.total("tier_peak_bytes"), 0);
+  cr_expect_gt(compressed.total("tier_hits"), 1024);
+  cr_expect_gt(compressed.total("tier_peak_bytes"), 8 * kMiB);
+  cr_expect_leq(compressed.total("local_peak_bytes"), 41 * kMiB);
+  cr_expect_leq(compressed.peak_rss_bytes, plain.peak_rss_bytes);
+  for (const char* bytes : {"remote_peak_bytes", "wire_written_bytes"})
+    cr_expect_lt(compressed.total(bytes), plain.total(bytes) * 3 / 4, "%s", bytes);
+}
+
+Test(tier, steps_aside_on_shm) {
+  const NodeProcess node{{.listen = "shm"}};
+  cr_expect_eq(run_holder(node, "auto").total("pages_compressed"), 0);
+}
+
+Test(tier, is_shared_across_fork) {
+  const NodeProcess node;
+  PagedHolder holder{{{"FARHEAP_REMOTE", node.url()}, {"FARHEAP_COMPRESS", "1"}},
+                     {.heap_mib = 64, .compresses = true}};
+  holder.order("fill");
+  const std::uint64_t compressed = holder.stat().count("pages_compressed");
+  cr_assert_gt(compressed, 8192);
+  holder.order("bare-fork");
+  cr_expect_lt(holder.stat().count("pages_compressed"), compressed + 2048);
+  for (const char* order : {"fork", "check", "leave", "check"}) holder.order(order);
+  holder.finish();
+}
+
+}  // namespace farheap::testing
