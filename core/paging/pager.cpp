@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/paging/policy/path_policy.h"
+#include "core/store/tier/tier_host.h"
 
 namespace farheap {
 namespace {
@@ -62,7 +63,7 @@ void Pager::apply_limit() {
   fetcher_.set_bulk_batches(std::clamp<std::uint64_t>(batches, 2, Fetcher::kMaxBulkBatches));
   offer_to_tier();
   const std::uint64_t own_pages =
-      Evictor::kBuffers * buffer_pages_ + (table_bytes() + tier_bytes()) / kPageBytes + kMarginPages;
+      Evictor::kBuffers * buffer_pages_ + (table_bytes() + tier_bytes_soon()) / kPageBytes + kMarginPages;
   // A sparse heap can have tables as large as the limit, and must still run.
   budget_pages_ =
       std::max({limit_pages - std::min(limit_pages, own_pages), limit_pages / 4, kMinBudgetPages});
@@ -82,6 +83,11 @@ std::uint64_t Pager::tier_bytes() const {
   return TierAccount::part_of(state_.tier.used_bytes, state_.offered_bytes, state_.tier.offered_bytes);
 }
 
+// Pages that have left are charged before they are compressed, so that their room is not given out twice.
+std::uint64_t Pager::tier_bytes_soon() const {
+  return tier_bytes() + (state_.offered_bytes > 0 ? count(PageState::kLeaving) * kMaxRecordBytes : 0);
+}
+
 std::uint64_t Pager::table_bytes() const {
   return state_.table.bytes() + state_.replacement.bytes() + prefetcher_.bytes();
 }
@@ -92,7 +98,7 @@ std::uint64_t Pager::paged_in() const {
 
 void Pager::charge_job() {
   const std::uint64_t pages =
-      paged_in() + evictor_.touched_frames() + (table_bytes() + tier_bytes()) / kPageBytes;
+      paged_in() + evictor_.touched_frames() + (table_bytes() + tier_bytes_soon()) / kPageBytes;
   state_.room.free_pages -= static_cast<std::int64_t>(pages - std::exchange(charged_pages_, pages));
 }
 

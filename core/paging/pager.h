@@ -99,6 +99,7 @@ class Pager {
   void apply_limit();
   void offer_to_tier();
   std::uint64_t tier_bytes() const;
+  std::uint64_t tier_bytes_soon() const;
   std::uint64_t table_bytes() const;
   std::uint64_t paged_in() const;
   std::int64_t free_pages() const { return static_cast<std::int64_t>(budget_pages_ - paged_in()); }

@@ -1,5 +1,8 @@
-// Keeps local the few things about threads that are used where no fault can be served.
+// Keeps local the few things about threads that are used where no fault can be served, and announces
+// their stacks.
 #include <pthread.h>
+
+#include <cstdlib>
 
 #include "preload/attach/runtime.h"
 #include "preload/base/next.h"
@@ -12,11 +15,29 @@ namespace {
 // glibc keeps the values of so many keys inside the control block, and allocates for the rest.
 constexpr pthread_key_t kKeysInControlBlock = 32;
 
+constexpr std::size_t kUsualStackBytes = 8 * kMiB;
+
 // libc maps a stack by itself, unless one is given.
 std::size_t stack_bytes_for(const pthread_attr_t* attributes) {
-  std::size_t bytes = 8 * kMiB;
-  if (attributes != nullptr) pthread_attr_getstacksize(attributes, &bytes);
+  pthread_attr_t defaults;
+  pthread_attr_init(&defaults);
+  std::size_t bytes = 0;
+  pthread_attr_getstacksize(attributes != nullptr ? attributes : &defaults, &bytes);
   return bytes;
+}
+
+struct ThreadStart {
+  void* (*body)(void*);
+  void* argument;
+  std::size_t stack_bytes;
+};
+
+// A thread could fill a large stack before its creator had announced it.
+void* announce_stack_and_run(void* argument) {
+  const ThreadStart start = *static_cast<ThreadStart*>(argument);
+  std::free(argument);
+  runtime::note_mapped(start.stack_bytes);
+  return start.body(start.argument);
 }
 
 // The kernel uses a thread's control block as it ends, and a fork child those of all its parent's threads.
@@ -49,8 +70,16 @@ FARHEAP_EXPORT(int, pthread_create, pthread_t* thread, const pthread_attr_t* att
   const auto real_create = FARHEAP_NEXT(pthread_create);
   keep_control_block(given_stack_top(attributes));  // The agent knows those that libc maps by their guards.
   const std::size_t stack_bytes = stack_bytes_for(attributes);
-  const int error = real_create(thread, attributes, body, argument);
-  if (error == 0) runtime::note_mapped(stack_bytes);
+  auto* const start =
+      stack_bytes > kUsualStackBytes ? static_cast<ThreadStart*>(std::malloc(sizeof(ThreadStart))) : nullptr;
+  if (start == nullptr) {
+    const int error = real_create(thread, attributes, body, argument);
+    if (error == 0) runtime::note_mapped(stack_bytes);
+    return error;
+  }
+  *start = {body, argument, stack_bytes};
+  const int error = real_create(thread, attributes, announce_stack_and_run, start);
+  if (error != 0) std::free(start);
   return error;
 }
 
