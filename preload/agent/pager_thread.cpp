@@ -21,6 +21,8 @@ constexpr Duration kSecond = milliseconds{1000};
 constexpr Duration kBusyPlan = milliseconds{5};
 constexpr Duration kPlanWithoutRoom = microseconds{500};
 constexpr std::int64_t kLowRoomPages = 2 * FetchBatch::kMaxPages;
+// A thread that waits for a read over a longer one sleeps.
+constexpr Duration kLongestPathToPoll = microseconds{150};
 constexpr std::size_t kMaxProcesses = 16384;
 constexpr std::size_t kStackBytes = kMiB;
 
@@ -283,10 +285,12 @@ std::uint64_t PagerThread::share_out_cpu_time() {
 
 void PagerThread::idle() {
   if (const Instant start = now(); may_spin_ && has_worked_ && spin_gauge_.should_spin(start)) {
+    const Duration path = transfers.is_reading() ? remote_->path().latency : Duration{};
+    const Instant end = start + SpinGauge::kSpin + (path <= kLongestPathToPoll ? path : Duration{});
     bool found_work = false;
     // The thread that we wait for may have been woken on this very core.
     do sched_yield();
-    while (!(found_work = turn()) && now() < start + SpinGauge::kSpin);
+    while (!(found_work = turn()) && now() < end);
     spin_gauge_.on_spin(start, now(), found_work);
     if (found_work) return;
   }

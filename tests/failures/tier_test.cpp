@@ -25,7 +25,7 @@ Test(tier, stays_inside_the_limit_and_spares_the_node) {
   cr_expect_gt(compressed.total("tier_hits"), 1024);
   cr_expect_gt(compressed.total("tier_peak_bytes"), 8 * kMiB);
   cr_expect_leq(compressed.total("local_peak_bytes"), 41 * kMiB, "%lu", compressed.total("local_peak_bytes"));
-  cr_expect_leq(compressed.peak_rss_bytes, plain.peak_rss_bytes);
+  cr_expect(kept_to_its_limit(compressed));
   for (const char* bytes : {"remote_peak_bytes", "wire_written_bytes"})
     cr_expect_lt(compressed.total(bytes), plain.total(bytes) * 3 / 4, "%s", bytes);
 }

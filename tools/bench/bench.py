@@ -13,6 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import api
+import network
 import papers
 import speed
 import traces
@@ -25,6 +26,9 @@ PARTS: dict[str, tuple[Callable[[Plan], list[Table]], str]] = {
     "workloads": (speed.workloads, "programs and jobs under a cap of half their memory, against swap"),
     "counts": (speed.counts, "the programs' faults and pages fetched"),
     "replay": (traces.replay, "the same from recorded accesses, beside LRU and the best possible"),
+    "links": (network.links, "the programs at 10 and 2 Gb/s, against no compression or against --peer"),
+    "no-node": (network.no_node, "the programs with only this host's disk"),
+    "aside": (network.aside, "FARHEAP_COMPRESS=auto against 0, where compressing cannot pay"),
     "overhead": (speed.overhead, "the programs with a limit above their peak, against plain jemalloc"),
     "threads": (speed.threads, "scans and random faults from one thread and from many"),
     "scale": (speed.scale, "a heap ten times the size"),

@@ -49,6 +49,11 @@ class Row:
     def median(self, column: str) -> float | None:
         return self.samples.get(column, Samples()).median
 
+    def show(self) -> None:
+        """As a sign of progress."""
+        cells = ", ".join(f"{column} {cell}" for column, cell in self.samples.items())
+        print(f"  {self.name}: {cells}", file=sys.stderr)
+
     def compare(self, above: str, below: str) -> None:
         """Adds the ratio of two medians, if both columns have one."""
         if (numerator := self.median(above)) and (denominator := self.median(below)):
@@ -61,9 +66,7 @@ def in_turn(name: str, runs: int, contenders: dict[str, Callable[[], float | Non
     for _ in range(runs):
         for column, measure in contenders.items():
             row.add(column, measure())
-    print(
-        f"  {name}:", ", ".join(f"{column} {cell}" for column, cell in row.samples.items()), file=sys.stderr
-    )
+    row.show()
     return row
 
 

@@ -32,8 +32,8 @@ def unless_killed(measure: Callable[[], float]) -> float | None:
     return None
 
 
-def time_paged_pattern(over: Medium, name: str, mib: int, threads: int = 1) -> float:
-    with under_farheap(over, local(mib // 4)) as memory:
+def time_paged_pattern(over: Medium, name: str, mib: int, threads: int = 1, *settings: str) -> float:
+    with under_farheap(over, local(mib // 4), *settings) as memory:
         seconds = time_pattern(memory, name, mib, threads)
         memory.reports()
     return seconds

@@ -38,6 +38,8 @@ class Remote {
   // `next_deadline`; then poll the store. The descriptor stays the same.
   TieredStore& store() { return *tier_; }
   void set_process_count(std::size_t count) { store_->set_process_count(count); }
+  // To the nodes, whatever the compressed tier answers.
+  Path path() const { return store_->path(); }
   bool arm() { return store_->arm(); }
   int data_descriptor() const { return context_.mailbox.data_descriptor(); }
 
