@@ -21,7 +21,9 @@ if with_preload
   subdir('packaging')
 endif
 subdir('agent')
-subdir('cli')
+if meson.can_run_host_binaries()
+  subdir('cli')
+endif
 subdir('command_line')
 subdir('pool')
 subdir('sim')

@@ -8,4 +8,6 @@ farheap_command = executable(
 if get_option('tests') and with_preload
   subdir('bench')
 endif
-subdir('manual')
+if meson.can_run_host_binaries()
+  subdir('manual')
+endif

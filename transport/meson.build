@@ -17,7 +17,7 @@ transport_lib = static_library(
   dependencies: core_dep, cpp_args: guest_args, pic: true, gnu_symbol_visibility: 'hidden',
 )
 archives = []
-foreach name : ['sodium', 'IPSec_MB', 'lz4']
+foreach name : ['sodium', 'lz4'] + (host_machine.cpu_family() == 'x86_64' ? ['IPSec_MB'] : [])
   archives += cpp.find_library(name, static: true)
 endforeach
 transport_dep = declare_dependency(link_with: transport_lib, dependencies: [core_dep, threads_dep, archives])

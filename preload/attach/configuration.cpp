@@ -69,14 +69,16 @@ Status check_ability(const Settings& settings) {
   uffdio_api api{.api = UFFD_API};
   raw::call(SYS_ioctl, *faults, UFFDIO_API, &api);
   raw::call(SYS_close, *faults);
-  if (!settings.key_file.empty() && raw::call(SYS_access, settings.key_file.c_str(), R_OK) != 0) {
+  if (!settings.key_file.empty() && raw::access(settings.key_file.c_str(), R_OK) != 0) {
     return {Error::kInvalid, "cannot read FARHEAP_KEY_FILE " + settings.key_file +
                                  "; give the path of a file made by `farheap keygen`"};
   }
   if (settings.eviction == EvictionRoute::kMove && (api.features & uffd::kMoveFeature) == 0)
     return {Error::kUnsupported, "FARHEAP_EVICTION=move needs Linux 6.8 or later; unset it"};
   if ((api.features & UFFD_FEATURE_PAGEFAULT_FLAG_WP) == 0)
-    return {Error::kUnsupported, "this kernel's userfaultfd cannot write-protect; use Linux 5.14 or later"};
+    return {Error::kUnsupported,
+            format_text("this kernel's userfaultfd cannot write-protect; use Linux %s or later",
+                        processor::kOldestLinux)};
   return {};
 }
 
@@ -104,12 +106,11 @@ const char* find_agent(const Configuration& configuration) {
   std::array<char, PATH_MAX> resolved{};
   const std::string& path = configuration.library_path;
   const long file = raw::call(SYS_openat, AT_FDCWD, path.c_str(), O_PATH | O_CLOEXEC);
-  raw::call(SYS_readlink, format_text("/proc/thread-self/fd/%ld", file).c_str(), resolved.data(),
-            resolved.size() - 1);
+  raw::read_link(format_text("/proc/thread-self/fd/%ld", file).c_str(), resolved.data(), resolved.size() - 1);
   raw::call(SYS_close, file);
   const std::string library = resolved[0] == '/' ? resolved.data() : path;
   const std::string directory = library.substr(0, library.rfind('/'));
-  const bool is_built = raw::call(SYS_access, (directory + "/" + kAgentName).c_str(), X_OK) == 0;
+  const bool is_built = raw::access((directory + "/" + kAgentName).c_str(), X_OK) == 0;
   return (new std::string{directory + (is_built ? "/" : "/farheap/") + kAgentName})->c_str();
 }
 
@@ -119,7 +120,7 @@ std::uint64_t hash_of_job(const Configuration& configuration) {
       "FARHEAP_LOCAL=",  "FARHEAP_ONLY=", "FARHEAP_EXCEPT=",
       "FARHEAP_REPORT=", "FARHEAP_LOG=",  "FARHEAP_EVICTION="};
   struct stat ids{};
-  raw::call(SYS_stat, "/proc/self/ns/pid", &ids);
+  raw::stat("/proc/self/ns/pid", &ids);
   const std::hash<std::string_view> hash;
   std::uint64_t sum =
       hash(format_text("%lu %lu %s", ids.st_ino, configuration.cap.identity(), FARHEAP_VERSION));

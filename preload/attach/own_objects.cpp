@@ -1,6 +1,7 @@
 #include "preload/attach/own_objects.h"
 
 #include <link.h>
+#include <pthread.h>
 #include <sys/auxv.h>
 
 #include <algorithm>
@@ -46,7 +47,8 @@ std::array<PageRange, 5> pages_used_before_attaching() {
   return {static_data_near(reinterpret_cast<std::uintptr_t>(&dl_iterate_phdr)),
           static_data_near(getauxval(AT_BASE)),
           static_data_near(reinterpret_cast<std::uintptr_t>(&heap_has_started)),
-          pages_of(__builtin_thread_pointer(), kPageBytes), PageRange::covering(stack, top - stack)};
+          pages_of(reinterpret_cast<void*>(pthread_self()), kPageBytes),
+          PageRange::covering(stack, top - stack)};
 }
 
 bool has_sanitizer() { return &__sanitizer_get_heap_size != nullptr; }

@@ -41,8 +41,8 @@ bool is_own_process() { return raw::process_id() == state.id; }
 bool children_go_elsewhere() {
   struct stat own{};
   struct stat children{};
-  return raw::call(SYS_stat, "/proc/thread-self/ns/pid", &own) == 0 &&
-         (raw::call(SYS_stat, "/proc/thread-self/ns/pid_for_children", &children) != 0 ||
+  return raw::stat("/proc/thread-self/ns/pid", &own) == 0 &&
+         (raw::stat("/proc/thread-self/ns/pid_for_children", &children) != 0 ||
           own.st_ino != children.st_ino);
 }
 

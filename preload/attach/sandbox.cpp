@@ -1,6 +1,5 @@
 #include "preload/attach/sandbox.h"
 
-#include <linux/audit.h>
 #include <linux/futex.h>
 #include <linux/seccomp.h>
 #include <sched.h>
@@ -50,7 +49,7 @@ constexpr auto kHelper = std::to_array<Need>({
     {SYS_recvmsg},
     {SYS_sendto},
     {SYS_recvfrom},
-    {SYS_poll},
+    {raw::kPoll},
     {SYS_waitid},
     {SYS_exit},
 });
@@ -75,13 +74,13 @@ constexpr auto kHelperMayTry = std::to_array<Need>({
     {SYS_madvise, {0, 0, MADV_PAGEOUT}},
     {SYS_sched_yield},
     {SYS_close},
-    {SYS_access},
+    {raw::kAccess},
 });
 
 // Runs the filter. Whatever libseccomp and hand-written ones do not use counts as a kill.
 std::uint32_t action_for(std::span<const sock_filter> code, const Need& need) {
   const seccomp_data data{.nr = need.number,
-                          .arch = AUDIT_ARCH_X86_64,
+                          .arch = processor::kAuditArchitecture,
                           .args = {need.arguments[0], need.arguments[1], need.arguments[2]}};
   const auto words = std::bit_cast<std::array<std::uint32_t, sizeof data / 4>>(data);
   std::array<std::uint32_t, BPF_MEMWORDS> memory{};

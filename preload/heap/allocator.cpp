@@ -10,6 +10,7 @@
 #include "preload/heap/heap.h"
 #include "preload/interpose/mappings.h"
 #include "preload/interpose/own_memory.h"
+#include "transport/host/userfaultfd_access.h"
 
 namespace farheap::allocator {
 namespace {
@@ -68,8 +69,8 @@ constinit Owner owner = Owner::kUndecided;
 Owner decide() {
   const KeptErrno kept;
   const LibcSymbols libc;
-  if (has_sanitizer() || is_ruled_out_by_name() || !comes_from_libc(libc, "malloc") ||
-      !comes_from_libc(libc, "free")) {
+  if (!has_supported_page_size() || has_sanitizer() || is_ruled_out_by_name() ||
+      !comes_from_libc(libc, "malloc") || !comes_from_libc(libc, "free")) {
     owner = Owner::kProgram;
     find_next_symbols();  // Later, `dlsym` might have a message to free before it could find `free`.
     return owner;

@@ -177,7 +177,7 @@ long farheap_heap_advise(std::uintptr_t address, size_t bytes, int advice) {
 }
 int farheap_heap_clock(clockid_t clock, timespec* time) { return libc_clock(clock, time); }
 long farheap_heap_read_link(const char* path, char* target, size_t bytes) {
-  return raw::with_errno(raw::call(SYS_readlink, path, target, bytes));
+  return raw::with_errno(raw::read_link(path, target, bytes));
 }
 long farheap_heap_call(long number, long first, long second, long third, long fourth) {
   return raw::with_errno(raw::call(number, first, second, third, fourth));

@@ -1,7 +1,6 @@
 // The program can write to the helper's stack. So that this is no way out of the program's own sandbox, the
 // helper keeps only calls that reach no further than this address space and its own descriptors.
 #include <fcntl.h>
-#include <linux/audit.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/mman.h>
@@ -19,7 +18,7 @@ class Filter {
  public:
   Filter() {
     load(offsetof(seccomp_data, arch));
-    add(BPF_JMP | BPF_JEQ, AUDIT_ARCH_X86_64, 1);
+    add(BPF_JMP | BPF_JEQ, processor::kAuditArchitecture, 1);
     refuse();
     load(offsetof(seccomp_data, nr));
   }
@@ -64,8 +63,8 @@ void confine(State& state) {
   filter.allow(SYS_madvise, 2,
                {MADV_DONTNEED, MADV_FREE, MADV_PAGEOUT, MADV_DONTFORK, MADV_DOFORK, MADV_NOHUGEPAGE});
   for (const long call :
-       {SYS_poll, SYS_recvfrom, SYS_sendto, SYS_futex, SYS_sched_yield, SYS_pread64, SYS_vmsplice, SYS_msync,
-        SYS_munlock, SYS_read, SYS_write, SYS_restart_syscall, SYS_exit}) {
+       {raw::kPoll, SYS_recvfrom, SYS_sendto, SYS_futex, SYS_sched_yield, SYS_pread64, SYS_vmsplice,
+        SYS_msync, SYS_munlock, SYS_read, SYS_write, SYS_restart_syscall, SYS_exit}) {
     filter.allow(call);
   }
   filter.allow(SYS_mprotect, 2, {PROT_NONE});

@@ -89,7 +89,7 @@ Copier::Result Copier::reclaim(Span span, std::byte* frames) {
   announce_and_advise(span.extent(), MADV_FREE);
   // One that went to swap in just that moment is gone untested. A read into it gets time to end.
   if (look_at(span).present != span.pages && block_.order_is_cancelled == 0)
-    raw::call(SYS_poll, nullptr, 0, kMillisecondsForRead);
+    raw::poll(nullptr, 0, kMillisecondsForRead);
   let_go(frames, span.size() * kPageBytes);
   raw::advise(span.extent(), MADV_PAGEOUT);
   const std::uint64_t present = look_at(span).present;
@@ -184,7 +184,7 @@ long Copier::begin(Span& span, bool protects) {
 void Copier::insist_on_protection(Page page, bool on) {
   for (int tries = 0; uffd::write_protect(state_[Offered::kFaults], PageRange::single(page), on) == -EAGAIN;
        ++tries)
-    tries < kYieldsBeforeSleep ? raw::call(SYS_sched_yield) : raw::call(SYS_poll, nullptr, 0, 1);
+    tries < kYieldsBeforeSleep ? raw::call(SYS_sched_yield) : raw::poll(nullptr, 0, 1);
 }
 
 // Not by libc's string functions, which the program may have replaced.
@@ -204,7 +204,7 @@ bool Copier::guard_against_agents_end() {
   if (std::exchange(is_guarded_, true)) return true;
   raw::call(SYS_fcntl, state_[Offered::kTripwire], F_SETFL, O_ASYNC);
   pollfd wire{.fd = state_[Offered::kTripwire], .events = POLLIN};
-  return raw::call(SYS_poll, &wire, 1, 0) == 0;
+  return raw::poll(&wire, 1, 0) == 0;
 }
 
 }  // namespace farheap::helper

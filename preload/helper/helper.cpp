@@ -47,7 +47,7 @@ bool stand_apart(State& state) {
 bool await(State& state, int descriptor, int milliseconds) {
   std::array<pollfd, 2> sources{
       {{.fd = state.program, .events = POLLIN}, {.fd = descriptor, .events = POLLIN}}};
-  raw::call(SYS_poll, sources.data(), sources.size(), milliseconds);
+  raw::poll(sources.data(), sources.size(), milliseconds);
   return sources[0].revents == 0;
 }
 
@@ -82,7 +82,7 @@ void end_program(State& state) {
   while (await(state, faults, -1)) refuse_faults(faults);
   // Only now, since a thread that waited for a page may have held that file's lock.
   pollfd room{.fd = static_cast<int>(errors), .events = POLLOUT};
-  if (errors >= 0 && raw::call(SYS_poll, &room, 1, kGraceMilliseconds) == 1)
+  if (errors >= 0 && raw::poll(&room, 1, kGraceMilliseconds) == 1)
     raw::call(SYS_write, errors, kAgentIsGone.data(), kAgentIsGone.size());
 }
 
@@ -91,7 +91,7 @@ void serve(State& state) {
   SharedBlock& block = state.block();
   for (char byte = 0;;) {
     const bool program_runs = await(state, state.socket, -1);
-    if (pollfd agent{.fd = state.socket, .events = POLLIN}; !program_runs) raw::call(SYS_poll, &agent, 1, -1);
+    if (pollfd agent{.fd = state.socket, .events = POLLIN}; !program_runs) raw::poll(&agent, 1, -1);
     const long received = raw::call(SYS_recvfrom, state.socket, &byte, 1, MSG_DONTWAIT, nullptr, nullptr);
     if (received == -EAGAIN) continue;
     const std::uint32_t posted = block.orders_posted.load(std::memory_order_acquire);
@@ -119,23 +119,6 @@ int run(void* argument) {
 
 }  // namespace
 
-long clone_task(unsigned long flags, void* stack_top, int (*body)(void*), void* argument,
-                void* cleared_at_exit) {
-  long result = SYS_clone;
-  register void* cleared asm("r10") = cleared_at_exit;
-  register void* thread_pointer asm("r8") = argument;
-  register int (*function)(void*) asm("r9") = body;
-  asm volatile(
-      "syscall\n test %%rax, %%rax\n jnz 1f\n"
-      "xor %%ebp, %%ebp\n mov %%r8, %%rdi\n call *%%r9\n mov %%eax, %%edi\n mov %[exit], %%eax\n syscall\n"
-      "1:"
-      : "+a"(result)
-      : "D"(flags), "S"(stack_top), "d"(0), "r"(cleared), "r"(thread_pointer),
-        "r"(function), [exit] "i"(SYS_exit)
-      : "rcx", "r11", "memory");
-  return result;
-}
-
 Page map_area() {
   const std::uintptr_t library = round_down(reinterpret_cast<std::uintptr_t>(&map_area), kPageBytes);
   const long start =
@@ -160,8 +143,8 @@ const Failure* start(Directions& directions) {
   state.program_adopts_orphans = is_subreaper != 0 || state.program_id == 1;
   state.failure = {.step = "run its helper", .error = EPERM};
   // With no exit signal, `wait` never sees it.
-  const long id = clone_task(CLONE_VM | CLONE_FILES | CLONE_SETTLS | CLONE_CHILD_CLEARTID, &state, run,
-                             &state, &state.stage);
+  const long id = processor::clone_task(CLONE_VM | CLONE_FILES | CLONE_SETTLS | CLONE_CHILD_CLEARTID, &state,
+                                        run, &state, &state.stage);
   if (raw::failed(id)) {
     state.did("start its helper", id);
     return &state.failure;

@@ -51,7 +51,7 @@ bool start_agent(State& state) {
     raw::call(SYS_listen, launch.listener, SOMAXCONN);
     void* const lower_stack = state.address_of(area::kStack + area::kStackPages / 2);
     const long agent =
-        clone_task(CLONE_VM | CLONE_VFORK | SIGCHLD, lower_stack, become_agent, &launch, nullptr);
+        processor::clone_task(CLONE_VM | CLONE_VFORK | SIGCHLD, lower_stack, become_agent, &launch, nullptr);
     if (agent < 0) launch.error = agent;
     if (agent > 0 && (launch.error != 0 || !state.program_adopts_orphans))
       raw::call(SYS_wait4, agent, nullptr, 0, nullptr);

@@ -136,15 +136,10 @@ class Taker {
             fingerprint_of(block_.key, page);
         const bool is_same = order_.take.has_copy[position] && fingerprint == order_.take.copies[position];
         outcome = is_same ? Taken::kUnchanged : Taken::kChanged;
-        if (!is_same && frame(changed++) != page) copy_page(frame(changed - 1), page);
+        // Not by memcpy, which the program may have replaced.
+        if (!is_same && frame(changed++) != page) processor::copy(frame(changed - 1), page, kPageBytes);
       }
     }
-  }
-
-  // Not by memcpy, which the program may have replaced.
-  static void copy_page(std::byte* to, const std::byte* from) {
-    std::size_t bytes = kPageBytes;
-    asm volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(bytes) : : "memory");
   }
 
   // Pages that are hashed together are fetched from RAM together.

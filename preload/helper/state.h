@@ -38,11 +38,6 @@ struct State {
 };
 static_assert(sizeof(State) <= kPageBytes);
 
-// Starts a task on `stack_top` that runs `body(argument)` and exits with its result. Returns as the kernel
-// does.
-long clone_task(unsigned long flags, void* stack_top, int (*body)(void*), void* argument,
-                void* cleared_at_exit);
-
 // In join.cpp: finds or starts the agent, and gets what the helper works with.
 bool join(State& state);
 // In orders.cpp.

@@ -89,8 +89,7 @@ template <typename Exec>
 int around_exec(const char* path, Strings variables, Exec exec) {
   // Programs that search for a command try many paths, and the helper should stop only for the one that is
   // there.
-  if (runtime::is_attached() && (path == nullptr || raw::call(SYS_access, path, X_OK) == 0))
-    runtime::leave(true);
+  if (runtime::is_attached() && (path == nullptr || raw::access(path, X_OK) == 0)) runtime::leave(true);
   const int result = with_library(variables, exec);
   runtime::stay();
   return result;

@@ -24,7 +24,7 @@ bool is_own_memory(int file) {
   std::array<char, 64> name{};
   std::array<char, 64> target{};
   std::snprintf(name.data(), name.size(), "/proc/thread-self/fd/%d", file);
-  raw::call(SYS_readlink, name.data(), target.data(), target.size() - 1);
+  raw::read_link(name.data(), target.data(), target.size() - 1);
   std::snprintf(name.data(), name.size(), "/proc/%d/", raw::process_id());
   const std::string_view path = target.data();
   return path.starts_with(name.data()) && path.ends_with("/mem");

@@ -57,11 +57,11 @@ std::optional<long> call_to_fork(long number, const Arguments& arguments) {
   CloneArguments clone{.flags = SIGCHLD};
   if (number == SYS_clone) {
     clone = {.flags = static_cast<std::uint64_t>(arguments[0]),
-             .child_id = static_cast<std::uint64_t>(arguments[3]),
+             .child_id = static_cast<std::uint64_t>(arguments[processor::kCloneChildIdArgument]),
              .stack = static_cast<std::uint64_t>(arguments[1])};
   } else if (number == SYS_clone3 && arguments[0] != 0 && arguments[1] >= static_cast<long>(sizeof clone)) {
     clone = *reinterpret_cast<const CloneArguments*>(arguments[0]);
-  } else if (number != SYS_fork) {
+  } else if (number != raw::kFork) {
     return std::nullopt;
   }
   if ((clone.flags & CLONE_CHILD_CLEARTID) != 0)

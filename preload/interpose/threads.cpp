@@ -1,8 +1,10 @@
 // Keeps local the few things about threads that are used where no fault can be served, and announces
 // their stacks.
+#include <link.h>
 #include <pthread.h>
 
 #include <cstdlib>
+#include <span>
 
 #include "preload/attach/runtime.h"
 #include "preload/base/next.h"
@@ -42,8 +44,21 @@ void* announce_stack_and_run(void* argument) {
 
 // The kernel uses a thread's control block as it ends, and a fork child those of all its parent's threads.
 void keep_control_block(std::uintptr_t end) {
-  constexpr std::size_t kBytes = 2 * kPageBytes;
+  constexpr std::size_t kBytes = kStackTopPages * kPageBytes;
   if (end >= kBytes) runtime::keep_local(PageRange::covering(end - kBytes, kBytes));
+}
+
+// Where it lies below the thread-local data, much of that puts it out of the stack's top pages.
+bool has_deep_control_blocks() {
+  if (processor::kControlBlockIsAboveTls) return false;
+  std::size_t bytes = 0;
+  const auto add = [](dl_phdr_info* object, std::size_t, void* sum) {
+    for (const ElfW(Phdr) & segment : std::span{object->dlpi_phdr, object->dlpi_phnum})
+      *static_cast<std::size_t*>(sum) += segment.p_type == PT_TLS ? segment.p_memsz + segment.p_align : 0;
+    return 0;
+  };
+  dl_iterate_phdr(add, &bytes);
+  return bytes > kStackTopPages * kPageBytes / 2;
 }
 
 // Zero unless a stack was given.
@@ -72,15 +87,13 @@ FARHEAP_EXPORT(int, pthread_create, pthread_t* thread, const pthread_attr_t* att
   const std::size_t stack_bytes = stack_bytes_for(attributes);
   auto* const start =
       stack_bytes > kUsualStackBytes ? static_cast<ThreadStart*>(std::malloc(sizeof(ThreadStart))) : nullptr;
-  if (start == nullptr) {
-    const int error = real_create(thread, attributes, body, argument);
-    if (error == 0) runtime::note_mapped(stack_bytes);
-    return error;
-  }
-  *start = {body, argument, stack_bytes};
-  const int error = real_create(thread, attributes, announce_stack_and_run, start);
-  if (error != 0) std::free(start);
-  return error;
+  if (start != nullptr) *start = {body, argument, stack_bytes};
+  const int error = start != nullptr ? real_create(thread, attributes, announce_stack_and_run, start)
+                                     : real_create(thread, attributes, body, argument);
+  if (error != 0) return std::free(start), error;
+  if (stack_bytes <= kUsualStackBytes) runtime::note_mapped(stack_bytes);
+  if (has_deep_control_blocks()) runtime::keep_local(pages_of(reinterpret_cast<void*>(*thread), kPageBytes));
+  return 0;
 }
 
 // The kernel fails, rather than faults, on a priority-inheritance or robust mutex that is absent.

@@ -8,6 +8,7 @@
 
 #include "core/paging/evict/take_order.h"
 #include "core/paging/table/range_map.h"
+#include "transport/host/processor.h"
 
 namespace farheap {
 
@@ -108,6 +109,10 @@ struct SharedBlock {
   FingerprintKey key;
   std::array<Page, kMaxListPages> list;
 };
+
+// So many at the top of a thread's stack stay local, for glibc's control block, which the kernel and a fork
+// child use.
+inline constexpr Page kStackTopPages = processor::kControlBlockIsAboveTls ? 2 : 16;
 
 // The library's own mapping, in pages from its start.
 namespace area {

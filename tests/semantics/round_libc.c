@@ -26,7 +26,7 @@ CASE(inline_map_fixed) {
 // The child may die, but not of a wrong byte.
 CASE(fork_raw_syscall) {
   char* p = filled_map(BIG, KEY(1));
-  long child = inline_call(SYS_fork, 0, 0, 0, 0, 0, 0);
+  long child = inline_call(SYS_clone, SIGCHLD, 0, 0, 0, 0, 0);
   CHECK(p, BIG, KEY(1));
   if (child == 0) _exit(0);
   int status;

@@ -58,10 +58,12 @@ Test(sealing, a_record_of_zeros_does_not_open) {
   for (const auto make : kMakers) cr_assert_not((*make())->open(Record{}.data(), page.data()));
 }
 
+#ifdef __x86_64__
 Test(sealing, a_processor_with_aes_instructions_gets_aes) {
   if (!__builtin_cpu_supports("aes")) cr_skip_test("this processor has no AES instructions");
   const auto cipher = std::move(*GcmCipher::create());
   cr_assert_str_eq(cipher->name(), "AES-256-GCM");
 }
+#endif
 
 }  // namespace farheap

@@ -16,5 +16,6 @@ perl -e '
         printf "%08x %05d %s\n", $x, $x % 99991, "$x," x 170;
     }' > "$work/in"
 
+# shellcheck disable=SC2016  # The inner shell expands it.
 "$@" bash -o pipefail -c 'sort -S 1G --parallel=1 "$0" | sort -S 1G --parallel=1 -s -k2,2 | cksum' "$work/in" > "$work/out"
 tr ' ' - < "$work/out"

@@ -103,7 +103,7 @@ std::optional<std::uint64_t> MemoryCap::read_limit() const {
 
 std::uint64_t MemoryCap::identity() const {
   struct stat status{};
-  return is_host() || raw::call(SYS_stat, usage_file_.c_str(), &status) != 0 ? 0 : status.st_ino;
+  return is_host() || raw::stat(usage_file_.c_str(), &status) != 0 ? 0 : status.st_ino;
 }
 
 std::optional<CapReading> MemoryCap::read() const {

@@ -2,26 +2,16 @@
 // Any thread may make them, at any time.
 #pragma once
 
-#include <sys/syscall.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/stat.h>
 
-#include <array>
-#include <cstddef>
+#include "transport/host/processor.h"
 
 namespace farheap::raw {
 
 inline long enter(long number, const std::array<long, 6>& arguments) {
-#if defined(__x86_64__)
-  register long fourth asm("r10") = arguments[3];
-  register long fifth asm("r8") = arguments[4];
-  register long sixth asm("r9") = arguments[5];
-  asm volatile("syscall"
-               : "+a"(number)
-               : "D"(arguments[0]), "S"(arguments[1]), "d"(arguments[2]), "r"(fourth), "r"(fifth), "r"(sixth)
-               : "rcx", "r11", "memory");
-  return number;
-#else
-#error "farheap runs on x86-64 only"
-#endif
+  return processor::system_call(number, arguments);
 }
 
 template <typename T>
@@ -38,5 +28,35 @@ long call(long number, Arguments... arguments) {
 }
 
 inline bool failed(long result) { return result < 0 && result > -4096; }
+
+// These make the calls that libc does, which are those that seccomp filters allow. Newer processors lack the
+// older ones. A negative time is none.
+#ifdef SYS_poll
+inline constexpr int kPoll = SYS_poll;
+inline constexpr int kAccess = SYS_access;
+inline constexpr int kFork = SYS_fork;
+inline long poll(pollfd* sources, std::size_t count, int milliseconds) {
+  return call(kPoll, sources, count, milliseconds);
+}
+inline long access(const char* path, int mode) { return call(kAccess, path, mode); }
+inline long read_link(const char* path, char* target, std::size_t bytes) {
+  return call(SYS_readlink, path, target, bytes);
+}
+#else
+inline constexpr int kPoll = SYS_ppoll;
+inline constexpr int kAccess = SYS_faccessat;
+inline constexpr int kFork = SYS_clone;
+inline long poll(pollfd* sources, std::size_t count, int milliseconds) {
+  timespec time{milliseconds / 1000, milliseconds % 1000 * 1'000'000L};
+  return call(kPoll, sources, count, milliseconds >= 0 ? &time : nullptr);
+}
+inline long access(const char* path, int mode) { return call(kAccess, AT_FDCWD, path, mode); }
+inline long read_link(const char* path, char* target, std::size_t bytes) {
+  return call(SYS_readlinkat, AT_FDCWD, path, target, bytes);
+}
+#endif
+inline long stat(const char* path, struct stat* status) {
+  return call(SYS_newfstatat, AT_FDCWD, path, status, 0);
+}
 
 }  // namespace farheap::raw

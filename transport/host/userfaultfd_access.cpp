@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
+#include <sys/auxv.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -9,7 +10,9 @@
 #include <cerrno>
 #include <cstring>
 
+#include "core/base/units.h"
 #include "transport/host/proc_files.h"
+#include "transport/host/processor.h"
 
 namespace farheap {
 namespace {
@@ -47,13 +50,22 @@ std::string cause_and_fix(int call_error, int device_error) {
     return "a seccomp filter blocks the system call, and " + device +
            "; start the container with --device /dev/userfaultfd, or allow userfaultfd in its profile";
   }
-  return "this kernel does not offer it; an administrator must boot Linux 5.14 or later, built with "
-         "CONFIG_USERFAULTFD=y";
+  return format_text(
+      "this kernel does not offer it; an administrator must boot Linux %s or later, built with "
+      "CONFIG_USERFAULTFD=y",
+      processor::kOldestLinux);
 }
 
 }  // namespace
 
+bool has_supported_page_size() { return getauxval(AT_PAGESZ) == kPageBytes; }
+
 Result<int> open_userfaultfd(int device_descriptor) {
+  if (!has_supported_page_size()) {
+    return Status{Error::kUnsupported,
+                  format_text("this kernel has pages of %luK, and farheap needs 4K; boot one with those",
+                              getauxval(AT_PAGESZ) / kKiB)};
+  }
   if (device_descriptor >= 0) {
     if (const int descriptor = by_device(device_descriptor); descriptor >= 0) return descriptor;
   }

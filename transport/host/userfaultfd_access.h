@@ -12,4 +12,7 @@ inline constexpr const char* kUserfaultfdDevice = "/dev/userfaultfd";
 // A failure is one line with the cause and what an administrator can do about it.
 Result<int> open_userfaultfd(int device_descriptor);
 
+// Without that, `open_userfaultfd` refuses. It is safe in malloc.
+bool has_supported_page_size();
+
 }  // namespace farheap

@@ -1,9 +1,12 @@
 #include "transport/security/gcm_cipher.h"
 
+#ifdef __x86_64__
 #include <intel-ipsec-mb.h>
+#endif
 #include <sodium/core.h>
 #include <sodium/crypto_aead_xchacha20poly1305.h>
 
+#include <cstdlib>
 #include <cstring>
 
 #include "transport/os/entropy.h"
@@ -22,23 +25,21 @@ const std::uint8_t* octets(const void* bytes) { return static_cast<const std::ui
 
 }  // namespace
 
+#ifdef __x86_64__
 struct GcmCipher::Aes {
   alignas(64) gcm_key_data schedule{};  // The header says so only to its own build.
   aes_gcm_enc_dec_t encrypt = nullptr;
   aes_gcm_enc_dec_t decrypt = nullptr;
 
   // Takes one page through either function, and returns the tag of its sealed form.
-  Tag apply(aes_gcm_enc_dec_t function, const std::byte* from, std::byte* to, const Nonce& nonce) const {
+  Tag apply(bool seals, const std::byte* from, std::byte* to, const Nonce& nonce) const {
     gcm_context_data context;
     Tag tag{};
-    function(&schedule, &context, octets(to), octets(from), kPageBytes, octets(nonce.data()), nullptr, 0,
-             octets(tag.data()), sizeof tag);
+    (seals ? encrypt : decrypt)(&schedule, &context, octets(to), octets(from), kPageBytes,
+                                octets(nonce.data()), nullptr, 0, octets(tag.data()), sizeof tag);
     return tag;
   }
 };
-
-GcmCipher::GcmCipher() : key_(random_value<Secret>()) {}
-GcmCipher::~GcmCipher() = default;
 
 std::unique_ptr<GcmCipher::Aes> GcmCipher::make_aes(const Secret& key) {
   if (!__builtin_cpu_supports("aes") || !__builtin_cpu_supports("pclmul")) return nullptr;
@@ -54,6 +55,18 @@ std::unique_ptr<GcmCipher::Aes> GcmCipher::make_aes(const Secret& key) {
   aes->decrypt = manager->gcm256_dec;
   return aes;
 }
+#else
+struct GcmCipher::Aes {
+  Tag apply(bool /*seals*/, const std::byte* /*from*/, std::byte* /*to*/, const Nonce& /*nonce*/) const {
+    std::abort();
+  }
+};
+
+std::unique_ptr<GcmCipher::Aes> GcmCipher::make_aes(const Secret& /*key*/) { return nullptr; }
+#endif
+
+GcmCipher::GcmCipher() : key_(random_value<Secret>()) {}
+GcmCipher::~GcmCipher() = default;
 
 Result<std::unique_ptr<GcmCipher>> GcmCipher::create() {
   std::unique_ptr<GcmCipher> cipher{new GcmCipher};
@@ -70,7 +83,7 @@ Result<std::unique_ptr<GcmCipher>> GcmCipher::create_portable() {
 void GcmCipher::seal(const std::byte* page, std::byte* record) {
   const Nonce nonce{seals_.fetch_add(1, std::memory_order_relaxed)};  // Only has to be unique.
   if (aes_ != nullptr) {
-    const Tag tag = aes_->apply(aes_->encrypt, page, record, nonce);
+    const Tag tag = aes_->apply(true, page, record, nonce);
     std::memcpy(record + kPageBytes, tag.data(), sizeof tag);
   } else {
     CHECK(crypto_aead_xchacha20poly1305_ietf_encrypt(octets(record), nullptr, octets(page), kPageBytes,
@@ -90,7 +103,7 @@ bool GcmCipher::open(const std::byte* record, std::byte* page) const {
   }
   Tag stored;
   std::memcpy(stored.data(), record + kPageBytes, sizeof stored);
-  const Tag computed = aes_->apply(aes_->decrypt, record, page, nonce);
+  const Tag computed = aes_->apply(false, record, page, nonce);
   // One comparison, so that its time says nothing of how much was right.
   return ((stored[0] ^ computed[0]) | (stored[1] ^ computed[1])) == 0;
 }

@@ -1,5 +1,5 @@
 // Seals pages with AES-256-GCM from intel-ipsec-mb, under a random key that never leaves the process. Where
-// the processor has no AES instructions, libsodium's XChaCha20-Poly1305 stands in.
+// the processor is no x86-64 with AES instructions, libsodium's XChaCha20-Poly1305 stands in.
 // A record is the sealed page, its tag and its nonce.
 //
 // Any thread. The nonce is a count, so a fork child must not seal with its parent's cipher.

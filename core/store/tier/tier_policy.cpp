@@ -17,9 +17,14 @@ constexpr float kReadLifetimePages = 8192;
 constexpr std::uint64_t kLeastReadsPerStep = 2048;
 // Evidence lasts for about two passes over the compressed pages, so that one phase does not decide.
 constexpr float kKeptEachStep = 0.97;
+// Where waking a thread is slow, a tier that is too large loses more than one that is too small. Faults
+// cannot be timed from here, so they are taken to be slow.
+constexpr float kSlowHost = 3;
 constexpr float kStepUp = 1.0F / 32;
 constexpr float kStepDown = -1.0F / 128;
-constexpr float kStepIfHarmful = -1.0F / 16;
+constexpr float kStepIfHarmful = -1.0F / 64;
+// A small tier costs about as much as none, and must be able to grow.
+constexpr float kClearlyLess = 0.85;
 // A record that leaves must be written, and the coldest in the tier are warmer than most beyond it.
 constexpr float kMarginOverMean = 2;
 
@@ -66,7 +71,7 @@ void TierPolicy::on_read(Source source, std::size_t pages, bool is_demand, const
   follow(tier_share_, source == Source::kTier);
   if (source == Source::kUncompressed) return;
   reads_ += pages;
-  work_ += count * (nanoseconds(is_demand ? kFaultWork + kPageWork : kPageWork) + decompress_ns_);
+  work_ += count * (kSlowHost * nanoseconds(is_demand ? kFaultWork + kPageWork : kPageWork) + decompress_ns_);
   // A bundle is seldom wanted whole.
   const float bundles = is_demand ? 1 : std::min(2 * record_bytes_ / kPageBytes, 1.0F);
   (source == Source::kTier ? spared_path_ : path_) +=
@@ -78,8 +83,8 @@ void TierPolicy::adapt(TierAccount& account, std::uint64_t records_in_tier, std:
   const auto pages = static_cast<float>(account.used_bytes) / kPageBytes;
   const auto beyond = static_cast<float>(records_beyond);
   // A working set that would just fit in the tier's room is better off resident.
-  const bool harms =
-      (1 - account.distances.spared_by(pages)) * (work_ + path_ + spared_path_) < work_ + path_;
+  const bool harms = (1 - account.distances.spared_by(pages)) * (work_ + path_ + spared_path_) <
+                     kClearlyLess * (work_ + path_);
   // One page more for the tier spares several records the path, and is one resident page less.
   const float gain = (kPageBytes / record_bytes_ - 1) * path_ / (beyond + 1);
   const float span = pages / 2 + beyond / 8 + 1;

@@ -44,7 +44,7 @@ bool ProcessMemory::read() {
   for (int spins = 0; outstanding_ && has_helper_ && shared.helper_is_taking != 0; ++spins) {
     must_retry_ |= spins == kGateSpins;
     if (spins == kGateSpins) return false;
-    __builtin_ia32_pause();
+    processor::pause();
   }
   std::array<uffd_msg, kMessagesPerRead> messages;
   for (std::size_t count = messages.size(), reads = 0; count == messages.size() && reads < kMaxReads;

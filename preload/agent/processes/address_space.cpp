@@ -12,8 +12,6 @@ namespace {
 constexpr std::uint64_t kLargestOrdinaryStackPages = 16 * kMiB / kPageBytes;
 constexpr std::uint64_t kLeastStackPagesInUse = kMiB / kPageBytes;
 constexpr std::uint64_t kLargestGuardPages = kMiB / kPageBytes;
-// glibc's control block of a thread, which the kernel and a fork child use.
-constexpr std::uint64_t kStackTopPages = 2;
 constexpr std::size_t kMaxPendingRanges = 65536;
 constexpr std::uint64_t kMaxSearchedPages = 1 << 24;
 // What is looked at in one go for far pages that a fork child has touched too early.

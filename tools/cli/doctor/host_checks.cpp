@@ -14,6 +14,7 @@
 #include "transport/host/eviction_route.h"
 #include "transport/host/memory_limit.h"
 #include "transport/host/proc_files.h"
+#include "transport/host/processor.h"
 #include "transport/host/userfaultfd_access.h"
 #include "transport/os/descriptor.h"
 #include "transport/os/library.h"
@@ -50,11 +51,10 @@ Finding check_kernel(const uffdio_api& api) {
   uname(&host);
   const std::string kernel = std::string("Linux ") + host.release;
   if ((api.features & UFFD_FEATURE_PAGEFAULT_FLAG_WP) == 0) {
-    return {
-        kFail, "kernel", kernel + " cannot write-protect through userfaultfd", {"boot Linux 5.14 or later"}};
-  }
-  if (sysconf(_SC_PAGESIZE) != kPageBytes) {
-    return {kFail, "kernel", kernel + " does not have pages of 4K", {"boot a kernel with 4K pages"}};
+    return {kFail,
+            "kernel",
+            kernel + " cannot write-protect through userfaultfd",
+            {format_text("boot Linux %s or later", processor::kOldestLinux)}};
   }
   return {kOk, "kernel", kernel + (can_move(api) ? ", with MOVE and write-protect" : ", with write-protect")};
 }

@@ -162,7 +162,7 @@ Command top_command() {
           "Shows each process of this user that has a pager; root sees everyone's. A bar divides its memory "
           "into local (#), remote (=) and unmanaged (.). Beside it are its faults each second, their 99th "
           "percentile of latency, the share of prefetched pages that it used, and the share of time that it "
-          "stalled. A wider terminal gets more columns.\n"
+          "stalled. A wider terminal gets more columns, those of the compressed tier among them.\n"
           "Below are their jobs, each with its cgroup's usage against the cap. Then come the nodes that "
           "those processes use, with their state and what this host keeps on each "
           "(HERE). Nodes named by --remote are also asked for their capacity and clients.\n"

@@ -119,7 +119,9 @@ Command serve_command() {
            "tcp://127.0.0.1:7411)",
            false, true},
           {"capacity", "SIZE", "The most memory to lend (default: 50% of the cgroup's limit, else of RAM)"},
-          {"quota", "SIZE", "The most that one job, or other client, may hold (default: no limit)"},
+          {"quota", "SIZE",
+           "The most that one client may hold. A job is one for each of its pager threads (default: no "
+           "limit)"},
           {"key-file", "FILE", "The key that clients must prove, from `farheap keygen`"},
           {"join", "URLS", "Enter, as a new member, the pool of any of these nodes"},
           {"advertise", "URL", "With --join, where others reach this node (default: where it listens)"},
