@@ -20,6 +20,15 @@ ProcessOptions process_options(Environment settings, const HolderOptions& option
   return {.environment = std::move(settings), .keep_input_open = true};
 }
 
+// A holder does nothing but go round a heap larger than its limit, so it earns this warning whenever a test
+// lasts five seconds. tests/cli/limits_test.cpp tests the warning.
+void drop_thrash_warning(std::string& messages) {
+  const std::size_t found = messages.find(") is thrashing: ");
+  if (found == std::string::npos) return;
+  const std::size_t start = messages.rfind("farheap: ", found);
+  messages.erase(start, messages.find('\n', found) + 1 - start);
+}
+
 }  // namespace
 
 PagedHolder::PagedHolder(Environment settings, const HolderOptions& options)
@@ -56,13 +65,15 @@ PagedOutcome PagedHolder::finish() {
   if (outcome.status != 0 || outcome.total("pages_evicted") == 0) {
     throw std::runtime_error("the holder failed, or evicted nothing: " + outcome.describe());
   }
+  drop_thrash_warning(outcome.err);
   return outcome;
 }
 
 std::string PagedHolder::die_of(const std::string& line) {
   begin(line);
   process_.close_input();
-  const Outcome outcome = process_.wait();
+  Outcome outcome = process_.wait();
+  drop_thrash_warning(outcome.err);
   if (outcome.signal != SIGBUS || contains(outcome.out, "wrong") ||
       std::ranges::count(outcome.err, '\n') != 1) {
     throw std::runtime_error("expected one message and SIGBUS: " + outcome.describe());
