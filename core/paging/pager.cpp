@@ -14,6 +14,8 @@ namespace {
 constexpr std::uint64_t kBufferDivisor = 32;
 constexpr std::uint64_t kHeadroomDivisor = 16;
 constexpr std::uint64_t kReadAheadDivisor = 4;
+constexpr std::uint64_t kLeastResidentDivisor = 4;
+constexpr std::uint64_t kRecordTablesDivisor = 8;
 
 constexpr std::uint64_t kMinBufferPages = 16;
 constexpr std::uint64_t kHeadroomPages = 1024;
@@ -64,19 +66,28 @@ void Pager::apply_limit() {
   offer_to_tier();
   const std::uint64_t own_pages =
       Evictor::kBuffers * buffer_pages_ + (table_bytes() + tier_bytes_soon()) / kPageBytes + kMarginPages;
-  // A sparse heap can have tables as large as the limit, and must still run.
-  budget_pages_ =
-      std::max({limit_pages - std::min(limit_pages, own_pages), limit_pages / 4, kMinBudgetPages});
+  // A sparse heap can have tables as large as the limit, and must still run. But while the job has no room,
+  // only eviction lets a fault go on.
+  const std::uint64_t least_pages = state_.room.free_pages > 0 ? limit_pages / kLeastResidentDivisor : 0;
+  budget_pages_ = std::max({limit_pages - std::min(limit_pages, own_pages), least_pages, kMinBudgetPages});
   headroom_pages_ = std::min(budget_pages_ / kHeadroomDivisor, kHeadroomPages + 2 * pages_in_flight(path));
   state_.replacement.set_capacity(budget_pages_ - headroom_pages_);
   prefetcher_.set_allowance(std::min(budget_pages_ / kReadAheadDivisor, kMaxReadAheadPages), path);
 }
 
-// A process pays for no more of the tier than its own pages could take.
+// A process pays for no more of the tier than its own pages could take, and resident pages come first.
 void Pager::offer_to_tier() {
   const auto share = static_cast<std::uint64_t>(static_cast<double>(limit_bytes_) * state_.tier.wanted_share);
-  const std::uint64_t offer = std::min(share, state_.slots.compressed() * kPageBytes);
+  const std::uint64_t taken =
+      limit_bytes_ / kLeastResidentDivisor + table_bytes() + Evictor::kBuffers * buffer_pages_ * kPageBytes;
+  const std::uint64_t offer =
+      std::min({share, state_.slots.compressed() * kPageBytes, limit_bytes_ - std::min(limit_bytes_, taken)});
   state_.tier.offered_bytes += offer - std::exchange(state_.offered_bytes, offer);
+  state_.may_compress = share_by_references(state_.tier.table_bytes) < limit_bytes_ / kRecordTablesDivisor;
+}
+
+std::uint64_t Pager::share_by_references(std::uint64_t bytes) const {
+  return TierAccount::part_of(bytes, state_.slots.compressed(), state_.tier.references);
 }
 
 std::uint64_t Pager::tier_bytes() const {
@@ -89,7 +100,8 @@ std::uint64_t Pager::tier_bytes_soon() const {
 }
 
 std::uint64_t Pager::table_bytes() const {
-  return state_.table.bytes() + state_.replacement.bytes() + prefetcher_.bytes();
+  return state_.table.bytes() + state_.replacement.bytes() + prefetcher_.bytes() +
+         share_by_references(state_.tier.table_bytes);
 }
 
 std::uint64_t Pager::paged_in() const {
@@ -284,12 +296,11 @@ void Pager::publish() {
   counters.far_bytes.set(count(PageState::kFar) * kPageBytes);
   counters.local_bytes.set(local);
   counters.local_peak_bytes.raise_to(local);
-  const auto share_of = [this](std::uint64_t bundle_bytes) {
-    return TierAccount::part_of(bundle_bytes, state_.slots.compressed(), state_.tier.references);
-  };
-  counters.remote_bytes.set(state_.slots.on_nodes() * kPageBytes + share_of(state_.tier.node_bytes));
+  counters.remote_bytes.set(state_.slots.on_nodes() * kPageBytes +
+                            share_by_references(state_.tier.node_bytes));
   counters.remote_peak_bytes.raise_to(counters.remote_bytes.get());
-  counters.spilled_bytes.set(state_.slots.on_disk() * kPageBytes + share_of(state_.tier.disk_bytes));
+  counters.spilled_bytes.set(state_.slots.on_disk() * kPageBytes +
+                             share_by_references(state_.tier.disk_bytes));
 }
 
 }  // namespace farheap

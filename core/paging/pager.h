@@ -37,7 +37,10 @@ class Pager {
   Pager(const PagerParts& parts, const Pager& parent);
 
   void set_limit(std::uint64_t limit_bytes);
-  void set_mode(Mode mode) { mode_ = mode; }
+  void set_mode(Mode mode) {
+    mode_ = mode;
+    state_.is_recalling = mode == Mode::kRecalling;
+  }
 
   // A thread touched an absent page. Repeated and outdated reports are harmless.
   void on_fault(Page page);
@@ -98,6 +101,7 @@ class Pager {
   std::uint64_t count(PageState state) const { return state_.table.count(state); }
   void apply_limit();
   void offer_to_tier();
+  std::uint64_t share_by_references(std::uint64_t bytes) const;
   std::uint64_t tier_bytes() const;
   std::uint64_t tier_bytes_soon() const;
   std::uint64_t table_bytes() const;

@@ -71,8 +71,10 @@ struct PagingState : PagerParts {
   Replacement replacement{table};
   SlotCensus slots{store};
   std::uint64_t offered_bytes = 0;  // To the compressed tier.
-  bool keeps_copies = false;        // Some resident page may have a slot.
-  bool out_of_slots = false;        // The store has no room.
+  bool may_compress = true;         // Not once the tables for that take much of the limit.
+  bool is_recalling = false;
+  bool keeps_copies = false;  // Some resident page may have a slot.
+  bool out_of_slots = false;  // The store has no room.
 };
 
 }  // namespace farheap

@@ -53,6 +53,7 @@ struct Transfer {
   Kind kind = Kind::kDemand;
   std::span<PageIo> pages;
   const FingerprintKey* key = nullptr;  // What a read's fingerprints were made with.
+  bool may_compress = true;             // For a write.
   TransferOwner* owner = nullptr;       // The store never looks at it.
   // Set by the store. A demand read fails only when its page is lost, and `loss` is then the message for
   // the user. A failed prefetch or write costs nothing: the caller keeps its pages and releases the slots

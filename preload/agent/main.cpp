@@ -54,7 +54,8 @@ int main(int argc, char** /*argv*/) {
   hold_nothing_of_the_jobs();
   raise_limits();
   prctl(PR_SET_TIMERSLACK, kTimerSlackNanoseconds);
-  mallopt(M_ARENA_MAX, 1);       // Its memory counts against the job's cap.
-  mallopt(M_TOP_PAD, 2 * kMiB);  // Each fork makes and frees a page table.
+  prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);  // The compressed tier gives memory back in small pieces.
+  mallopt(M_ARENA_MAX, 1);                // Its memory counts against the job's cap.
+  mallopt(M_TOP_PAD, 2 * kMiB);           // Each fork makes and frees a page table.
   Job::serve(Descriptor{kAgentListener}, parse_settings(environ, host_memory_bytes));
 }

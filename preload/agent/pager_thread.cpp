@@ -1,7 +1,6 @@
 #include "preload/agent/pager_thread.h"
 
 #include <poll.h>
-#include <sys/mman.h>
 
 #include <algorithm>
 
@@ -33,20 +32,18 @@ Result<PagerThread*> PagerThread::start(const Setup& setup) {
   if (!poller.ok()) return poller.status();
   Result<Wakeup> wakeup = Wakeup::create();
   if (!wakeup.ok()) return wakeup.status();
-  if (Status status = poller->add(wakeup->descriptor(), EPOLLIN, token_for(Source::kWakeup, 0)); !status.ok())
-    return status;
+  if (Status added = poller->add(wakeup->descriptor(), EPOLLIN, token_for(Source::kWakeup, 0)); !added.ok())
+    return added;
   Result<Mapping> frames = Mapping::anonymous(TransferPool::kFrames * kPageBytes);
   if (!frames.ok()) return frames.status();
-  madvise(frames->data(), frames->bytes().size(), MADV_NOHUGEPAGE);
   RemoteCounters& counters = setup.commons.published().threads[setup.index];
   Result<std::unique_ptr<Remote>> remote = Remote::create({&setup.settings, &counters, setup.client_name});
   if (!remote.ok()) return remote.status();
   std::unique_ptr<PagerThread> made{
       new PagerThread{setup, std::move(*poller), std::move(*wakeup), std::move(*frames), std::move(*remote)}};
-  const std::lock_guard lock{made->mutex_};
-  if (Status status = made->thread_.start("farheap-pager", kStackBytes, [&own = *made] { own.run(); });
-      !status.ok())
-    return status;
+  const std::lock_guard lock{made->mutex_};  // It takes no turn before it has its place in the budget.
+  const Status status = made->thread_.start("farheap-pager", kStackBytes, [&own = *made] { own.run(); });
+  if (!status.ok()) return status;
   setup.budget.add_thread(made->wakeup_);
   return made.release();
 }
@@ -153,6 +150,8 @@ bool PagerThread::turn() {
 bool PagerThread::take_events() {
   std::array<epoll_event, 64> events;
   const int count = epoll_wait(poller.descriptor(), events.data(), events.size(), 0);
+  // A thread that has slept with no timer must not act on an old plan.
+  if (count > 0 && index_ != 0 && next_plan_ == kNever && now() > last_plan_ + plan_.good_for) plan();
   bool has_news = false;
   has_fault_event_ = false;
   for (const epoll_event& event : std::span{events}.first(std::max(count, 0))) {

@@ -35,6 +35,28 @@ Test(tier, steps_aside_on_shm) {
   cr_expect_eq(run_holder(node, "auto").total("pages_compressed"), 0);
 }
 
+Test(tier, makes_way_for_the_tables_of_a_heap_many_times_the_limit) {
+  const NodeProcess node{{.listen = "shm"}};
+  PagedHolder holder{{{"FARHEAP_REMOTE", node.url()}, {"FARHEAP_COMPRESS", "1"}, {"FARHEAP_JOB_LOCAL", "8M"}},
+                     {.heap_mib = 320, .local_mib = 8, .compresses = true}};
+  for (const char* order : {"fill", "check"}) holder.order(order);
+  const PagedOutcome outcome = holder.finish();
+  cr_expect_gt(outcome.total("pages_compressed"), 8192);
+  cr_expect_leq(outcome.total("local_peak_bytes"), 16 * kMiB);
+}
+
+Test(tier, is_emptied_by_a_recall) {
+  const NodeProcess node;
+  PagedHolder holder{{{"FARHEAP_REMOTE", node.url()}, {"FARHEAP_COMPRESS", "1"}},
+                     {.heap_mib = 64, .local_mib = 16, .compresses = true}};
+  holder.order("fill");
+  cr_assert_gt(holder.stat().count("tier_bytes"), 4 * kMiB);
+  cr_assert_eq(run_farheap({"recall", std::to_string(holder.process().pid())}).status, 0);
+  cr_expect_lt(holder.stat().count("tier_bytes"), kMiB);
+  holder.order("check");
+  holder.finish();
+}
+
 Test(tier, is_shared_across_fork) {
   const NodeProcess node;
   PagedHolder holder{{{"FARHEAP_REMOTE", node.url()}, {"FARHEAP_COMPRESS", "1"}},

@@ -110,12 +110,10 @@ void Simulation::check_may_sleep() {
   require(are_quiet() && waiting == before, "the pager slept with work to do");
 }
 
-// It may pass what it is offered by its tables, and while it has something to do about it.
+// It may pass what it is offered only while it has something to do about it.
 void Simulation::check_tier() {
-  constexpr std::uint64_t kTableBytes = 128 * kKiB;
   if (agent_awake_ || pagers_store_.next_deadline() != kNever) return;
-  require(tier_.account().used_bytes <= tier_.account().offered_bytes + kTableBytes,
-          "the tier is over its budget");
+  require(tier_.account().used_bytes <= tier_.account().offered_bytes, "the tier is over its budget");
 }
 
 void Simulation::check_room() {

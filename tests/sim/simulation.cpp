@@ -224,7 +224,8 @@ void Simulation::wind_down() {
   // The tier may still be writing what it held.
   wait_until([&] { return !has_slots() || (!agent_awake_ && cluster_.next_activity() == kNever); });
   const TierAccount& tier = tier_.account();
-  require(!has_slots() && tier.used_bytes + tier.references + tier.offered_bytes == 0, "slots have leaked");
+  require(!has_slots() && tier.used_bytes + tier.table_bytes + tier.references + tier.offered_bytes == 0,
+          "slots have leaked");
   if (injector_.may_lack_room()) return;
   wait_until([&] { return !agent_awake_ && !cluster_.has_requests() && store_.next_deadline() == kNever; });
   std::uint64_t kept_bytes = 0;

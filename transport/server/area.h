@@ -1,4 +1,4 @@
-// A slab or a region on the node, and a session's hold on one. The node's thread uses them.
+// A slab or a region on the node, and a session's hold on one. Used under the node's lock.
 #pragma once
 
 #include <map>

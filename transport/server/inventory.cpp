@@ -68,6 +68,7 @@ void Inventory::account(const Area& area, int sign) {
   const std::uint64_t change = sign * area.backing->bytes().size();
   stats_.used_bytes += change;
   (area.is_region ? stats_.regions : stats_.slabs) += sign;
+  if (stats_.draining && stats_.slabs == 0) wakeup_.signal();
   if (!area.is_region) return;
   stats_.region_bytes += change;
   if ((region_bytes_by_creator_[area.creator] += change) == 0) region_bytes_by_creator_.erase(area.creator);

@@ -1,4 +1,4 @@
-// The node's memory: how much is lent, and the names of regions. The node's thread calls it.
+// The node's memory: how much is lent, and the names of regions. Used under the node's lock.
 #pragma once
 
 #include <map>
@@ -13,9 +13,10 @@ namespace farheap {
 class Inventory {
  public:
   // Keeps the memory figures of `stats`. `in_files` makes regions shareable with clients on this host.
-  // `allocated` is signalled whenever the allocation of a slab in a file has ended.
-  Inventory(NodeStats& stats, bool in_files, Wakeup& allocated)
-      : stats_(stats), in_files_(in_files), worker_(allocated) {}
+  // `wakeup` is signalled when the allocation of a slab in a file has ended, and when a drain loses its last
+  // slab.
+  Inventory(NodeStats& stats, bool in_files, Wakeup& wakeup)
+      : stats_(stats), in_files_(in_files), wakeup_(wakeup), worker_(wakeup) {}
 
   Status start() { return worker_.start(); }
   // From here on nothing is emptied: a client on this host may outlive the node, and must not read zeros.
@@ -41,6 +42,7 @@ class Inventory {
   NodeStats& stats_;
   bool in_files_;
   std::uint64_t last_id_ = 0;
+  Wakeup& wakeup_;
   MemoryWorker worker_;
   std::map<std::uint64_t, std::uint64_t> region_bytes_by_creator_;
   std::map<std::string, std::shared_ptr<Area>> regions_;

@@ -1,4 +1,4 @@
-// One session as the node sees it. The node's thread uses it.
+// One session as the node sees it. Used under the node's lock.
 #pragma once
 
 #include <map>

@@ -198,6 +198,7 @@ bool Evictor::try_write(EvictionBuffer& buffer, Instant now) {
     ++count;
   }
   buffer.pages = std::span{buffer.ios}.first(granted);
+  buffer.may_compress = state_.may_compress;
   buffer.stage = granted > 0 ? Stage::kWriting : Stage::kReturning;
   if (granted > 0) state_.transfers.submit(buffer);
   return true;

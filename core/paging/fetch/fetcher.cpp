@@ -138,7 +138,9 @@ void Fetcher::admit(Page page) {
   PageEntry& entry = state_.table.at(page);
   state_.replacement.admit(page, entry);
   state_.keeps_copies |= entry.has_slot();
-  if (entry.has_slot() && (state_.out_of_slots || state_.store.is_scarce()))
+  // A recall has room for the pages, and none for their compressed copies.
+  const bool is_in_the_way = state_.is_recalling && is_compressed(entry.slot());
+  if (entry.has_slot() && (is_in_the_way || state_.out_of_slots || state_.store.is_scarce()))
     state_.release(PageTable::drop_copy(entry));
 }
 

@@ -72,19 +72,21 @@ void RecordTable::free_cell(RecordId id) {
 RecordId RecordTable::add(std::span<const std::byte> record) {
   const RecordId id = take_id(records_, free_records_);
   at(id).length = static_cast<std::uint16_t>(record.size());
+  at(id).references = 1;
+  ++account_.references;
   fill_cell(id, record);
-  retain(id);
   note_use(id);
   return id;
 }
 
 void RecordTable::retain(RecordId id) {
-  CHECK(at(id).length > 0 && ++at(id).references <= kMaxSlotReferences);
+  CHECK(is_referenced(id) && ++at(id).references <= kMaxSlotReferences);
   ++account_.references;
 }
 
 void RecordTable::release(RecordId id) {
-  CHECK(static_cast<std::size_t>(id) < records_.size() && at(id).references-- > 0);
+  CHECK(is_referenced(id));
+  --at(id).references;
   --account_.references;
   free_if_unused(id);
 }
@@ -190,8 +192,9 @@ void RecordTable::recount() {
 }
 
 void RecordTable::publish() {
-  account_.used_bytes =
-      cells_.bytes() + (records_.size() - 1) * sizeof(Record) + (bundles_.size() - 1) * sizeof(Bundle);
+  account_.used_bytes = cells_.bytes();
+  account_.table_bytes =
+      (records_in_tier_ + records_beyond()) * sizeof(Record) + live_bundles_ * sizeof(Bundle);
   account_.node_bytes = slots_.on_nodes() * kPageBytes;
   account_.disk_bytes = slots_.on_disk() * kPageBytes;
 }

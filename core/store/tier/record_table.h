@@ -58,6 +58,10 @@ class RecordTable {
     return cells_.record_at((*this)[id].length, (*this)[id].cell);
   }
 
+  bool is_referenced(RecordId id) const {
+    return static_cast<std::size_t>(id) < records_.size() && (*this)[id].references > 0;
+  }
+
   // In the tier, with one reference.
   RecordId add(std::span<const std::byte> record);
   void retain(RecordId id);

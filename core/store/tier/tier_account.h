@@ -20,8 +20,9 @@ struct TierAccount {
   // The store keeps the rest.
   float wanted_share = 0;  // Of each limit.
   std::uint64_t used_bytes = 0;
-  std::uint64_t references = 0;  // To compressed pages, in the tier or beyond it.
-  std::uint64_t node_bytes = 0;  // What those beyond it take.
+  std::uint64_t table_bytes = 0;  // These are charged by references, as are the last two.
+  std::uint64_t references = 0;   // To compressed pages, in the tier or beyond it.
+  std::uint64_t node_bytes = 0;   // What those beyond it take.
   std::uint64_t disk_bytes = 0;
 };
 

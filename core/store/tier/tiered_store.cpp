@@ -22,8 +22,9 @@ TieredStore::TieredStore(PageStore& below, When choice, TierHost& host, const Fi
 void TieredStore::submit(Transfer& transfer) {
   const bool is_demand = transfer.kind == Transfer::Kind::kDemand;
   if (transfer.kind == Transfer::Kind::kWrite)
-    return policy_.should_compress(below_.path()) ? writes_.push_back(&new_task(transfer))
-                                                  : below_.submit(transfer);
+    return transfer.may_compress && policy_.should_compress(below_.path())
+               ? writes_.push_back(&new_task(transfer))
+               : below_.submit(transfer);
   if (std::ranges::none_of(transfer.pages, is_compressed, &PageIo::slot)) {
     policy_.on_read(Source::kUncompressed, transfer.pages.size(), is_demand, {});
     return below_.submit(transfer);
@@ -59,6 +60,7 @@ void TieredStore::promote(Transfer& transfer) {
 void TieredStore::start_read(Task& task) {
   Transfer& transfer = *task.transfer;
   for (const PageIo& page : transfer.pages) {
+    CHECK(!is_compressed(page.slot) || table_.is_referenced(record_in(page.slot)));
     if (!is_compressed(page.slot)) {
       task.plain.ios.push_back(page);
     } else if (const Record& record = table_[record_in(page.slot)]; !record.is_in_tier()) {
@@ -110,6 +112,7 @@ void TieredStore::unpack_bundles(Task& task) {
     for (; wanted != task.wanted.end() && wanted->bundle == bundle; ++wanted) {
       if (!has_arrived) continue;
       const RecordId id = record_in(wanted->page->slot);
+      CHECK(table_.is_referenced(id));
       unpack(std::span{scratch_}.subspan(wanted->offset, table_[id].length), *wanted->page, *task.transfer);
       if (!bundler_.is_overfull() && table_.is_warmer_than_coldest(id))
         table_.admit(id, bundle, scratch_.data());

@@ -75,7 +75,9 @@ void JobBudget::plan_for_all(Instant now) {
   std::uint64_t shared_bytes = 0;
   std::int64_t claimants = 0;
   for (const Seat& seat : seats_) {
-    uses_.insert(uses_.end(), seat.claims.uses.begin(), seat.claims.uses.end());
+    // A thread whose processes fault plans again.
+    for (const MemoryUse& use : seat.claims.uses)
+      uses_.emplace_back(use).quiet_for += std::max(now - seat.planned_at, Duration{});
     shared_bytes += seat.claims.shared_bytes;
     claimants += seat.claims.uses.empty() ? 0 : 1;
   }
