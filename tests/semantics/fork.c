@@ -238,7 +238,7 @@ CASE(fork_cold_libc_state) {
   for (size_t i = 0; i < COUNT(files); i++)
     REQUIRE((files[i] = fopen("/dev/zero", "r")) && fgetc(files[i]) == 0);
   pthread_attr_init(&attr);
-  REQUIRE(pthread_attr_setstack(&attr, filled_heap(UNIT, KEY(2)), UNIT) == 0);
+  REQUIRE(pthread_attr_setstack(&attr, filled_heap(2 * UNIT, KEY(2)), 2 * UNIT) == 0);
   REQUIRE(pthread_create(&thread, &attr, idle, NULL) == 0);
   data = filled_heap(BIG, KEY(1));
   pid_t child = must_fork();
@@ -254,7 +254,7 @@ CASE(fork_on_heap_stack) {
   pthread_attr_t attr;
   pthread_t thread;
   pthread_attr_init(&attr);
-  REQUIRE(pthread_attr_setstack(&attr, filled_heap(UNIT, KEY(2)), UNIT) == 0);
+  REQUIRE(pthread_attr_setstack(&attr, filled_heap(2 * UNIT, KEY(2)), 2 * UNIT) == 0);
   data = filled_heap(BIG, KEY(1));
   REQUIRE(pthread_create(&thread, &attr, fork_from_thread, NULL) == 0);
   join_thread(thread);
