@@ -162,7 +162,9 @@ bool Pager::complete() {
   bool busy = fetcher_.install();
   // Before eviction can take again a page that a thread has just been given.
   retire_waiters([this](const Waiter& waiter) { return has_page(waiter); });
+  const std::uint64_t budget = budget_pages_;
   apply_limit();
+  busy |= budget_pages_ > budget && !waiters_.empty();  // They were refused under the old one.
   busy |= make_room();
   busy |= shed_copies_if_scarce();
   const std::uint64_t charged = charged_pages_;
