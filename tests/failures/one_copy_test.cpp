@@ -2,6 +2,7 @@
 #include <criterion/criterion.h>
 
 #include <csignal>
+#include <limits>
 #include <thread>
 
 #include "tests/failures/paged_holder.h"
@@ -150,9 +151,9 @@ Test(one_copy, a_flipped_bit_is_read_again_or_else_ends_the_process) {
   proxy.corrupt_reads(1);
   holder.order("check");
   cr_assert_eq(holder.stat().count("checksum_failures"), 1);
-  // A page that is faulted on before its write is acknowledged is written again, so harm several.
+  // The first writes may be of copies that nobody will read, so harm them all.
   holder.order("check");
-  proxy.corrupt_writes(16);
+  proxy.corrupt_writes(std::numeric_limits<int>::max());
   // The fill itself may be the first to read a harmed page back.
   assert_names(holder.die_of("fill\ncheck"), proxy.url(), "corrupt");
 }
