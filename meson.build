@@ -1,7 +1,7 @@
 project(
   'farheap', 'cpp', 'c',
   version: '0.1.0',
-  meson_version: '>=1.0',
+  meson_version: '>=0.63',
   default_options: [
     'cpp_std=c++20', 'c_std=gnu11', 'buildtype=debugoptimized', 'warning_level=2', 'werror=true',
     'libdir=lib', 'pkgconfig.relocatable=true',
@@ -21,6 +21,7 @@ endif
 guest_args = ['-fno-exceptions', '-ffunction-sections', '-fdata-sections', '-ftls-model=initial-exec']
 
 # For all that is installed, which needs only libc, from version 2.34.
+standalone = get_option('standalone')
 standalone_args = [
   '-static-libstdc++', '-static-libgcc', '-Wl,--gc-sections', '-Wl,-z,noexecstack',
   '-Wl,--wrap=_dl_find_object,--wrap=arc4random,--wrap=arc4random_buf,--undefined=__wrap__dl_find_object',

@@ -28,6 +28,9 @@ helper_lib = static_library(
 )
 
 jemalloc_archive = dependency('jemalloc').get_variable('libdir') / 'libjemalloc_pic.a'
+if not import('fs').exists(jemalloc_archive)
+  error(jemalloc_archive + ' is missing. Build jemalloc 5.3 from source, as docs/install.md says')
+endif
 # Its constructor would start it in every program.
 renamed_jemalloc = custom_target(
   'renamed-jemalloc', output: 'libjemalloc-renamed.a', input: 'heap/renamed_symbols.txt',

@@ -58,7 +58,7 @@ Test(sealing, a_record_of_zeros_does_not_open) {
   for (const auto make : kMakers) cr_assert_not((*make())->open(Record{}.data(), page.data()));
 }
 
-#ifdef __x86_64__
+#if __has_include(<intel-ipsec-mb.h>)
 Test(sealing, a_processor_with_aes_instructions_gets_aes) {
   if (!__builtin_cpu_supports("aes")) cr_skip_test("this processor has no AES instructions");
   const auto cipher = std::move(*GcmCipher::create());

@@ -35,8 +35,8 @@ cli_sources = files(
   'doctor/trial.cpp',
 )
 cli_deps = [
-  transport_dep, dependency('nlohmann_json'), dependency('ncursesw', static: true),
-  cpp.find_library('event_extra', static: true), cpp.find_library('event_core', static: true),
+  transport_dep, dependency('nlohmann_json'), dependency('ncursesw', static: standalone),
+  cpp.find_library('event_extra', static: standalone), cpp.find_library('event_core', static: standalone),
 ]
 # Nothing here is on a data path, and -O1 compiles in half the time.
 cli_lib = static_library('farheap-cli', cli_sources, dependencies: cli_deps, override_options: 'optimization=1')

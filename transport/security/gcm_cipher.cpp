@@ -1,6 +1,6 @@
 #include "transport/security/gcm_cipher.h"
 
-#ifdef __x86_64__
+#if __has_include(<intel-ipsec-mb.h>)
 #include <intel-ipsec-mb.h>
 #endif
 #include <sodium/core.h>
@@ -25,7 +25,7 @@ const std::uint8_t* octets(const void* bytes) { return static_cast<const std::ui
 
 }  // namespace
 
-#ifdef __x86_64__
+#if __has_include(<intel-ipsec-mb.h>)
 struct GcmCipher::Aes {
   alignas(64) gcm_key_data schedule{};  // The header says so only to its own build.
   aes_gcm_enc_dec_t encrypt = nullptr;
