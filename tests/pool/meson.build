@@ -41,5 +41,6 @@ if with_preload
   test('pool-draining-rdma', pool_test, args: ['--filter', 'rdma/*'], depends: paging, suite: 'guest-long', timeout: 500)
   slurm_test = find_program('slurm_test.sh')
   test('slurm', slurm_test, args: [farheap_command, pool_tenant, 'quick'], depends: paging, suite: 'process', timeout: 400)
+  test('slurm-rdma', slurm_test, args: [farheap_command, pool_tenant, 'rdma'], depends: paging, suite: 'guest-long', timeout: 400)
   test('slurm-long', slurm_test, args: [farheap_command, pool_tenant, 'long'], depends: paging, suite: 'long', timeout: 600)
 endif

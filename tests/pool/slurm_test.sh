@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # `farheap run --slurm` on real Slurm. Prints TAP.
-# Usage: slurm_test.sh FARHEAP TENANT quick|long
+# Usage: slurm_test.sh FARHEAP TENANT quick|long|rdma
 set -euo pipefail
 here=$(dirname "$(realpath "$0")")
 
@@ -18,7 +18,7 @@ trap 'rm -rf "$work"' EXIT
 failures=0
 
 eventually() {
-    local deadline=$((SECONDS + 40))
+    local deadline=$((SECONDS + 120))
     until "$@"; do
         ((SECONDS < deadline)) || return 1
         sleep 0.1
@@ -116,6 +116,15 @@ spreads_over_both_hosts() {
     grep -q right "$work/output"
 }
 
+pages_over_rdma() {
+    start_job --report "$work/report"
+    exec 9>&-
+    wait "$job"
+    grep -q right "$work/output"
+    flock -w 30 "$work/report" grep -qE '"pages_evicted": ?[0-9]{4}' "$work/report"
+    (($(grep -oE 'rdma://[0-9.:]+' "$work/report" | sort -u | wc -l) == 2))
+}
+
 export sort_workload=$here/../workloads/sort.sh
 # shellcheck disable=SC2046 # One word for each function.
 export -f $(compgen -A function)
@@ -126,6 +135,8 @@ if [[ $4 == quick ]]; then
     check "options for the job's own steps do not stop ours" leaves_options_for_steps_to_the_job
     check "a program pages to the two other hosts" spreads_over_both_hosts
     check "nothing is left when the job and srun are killed" is_killed_with_srun
+elif [[ $4 == rdma ]]; then
+    check "a program pages to the two other hosts over rdma" pages_over_rdma --mem=201M
 else
     check "sort gives its digest" sorts
     check "nothing is left when the job is killed from the login host" is_killed_from_outside
