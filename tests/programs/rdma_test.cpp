@@ -33,7 +33,9 @@ Test(rdma, sort_with_a_heap_four_times_its_limit_and_an_ordinary_memlock, .timeo
   const Arguments sort{
       "prlimit", "--memlock=8388608", "setpriv",          "--bounding-set=-ipc_lock", "sort", "-S",
       "200M",    "--parallel=1",      directory / "input"};
-  ProcessOptions options = paged_to(node.url(), {{"FARHEAP_LOCAL", "6M"}, {"LC_ALL", "C"}});
+  // These lines would compress so well that few pages crossed the link.
+  ProcessOptions options =
+      paged_to(node.url(), {{"FARHEAP_LOCAL", "6M"}, {"FARHEAP_COMPRESS", "0"}, {"LC_ALL", "C"}});
   options.timeout = 3 * kPatience;
   const PagedOutcome outcome = run_paged(sort, options);
 
