@@ -101,7 +101,9 @@ void Pager::demote(PageRange range, bool now) {
     state_.replacement.withdraw(page, entry);
     state_.replacement.admit(page, entry, Residency::kCold);
   });
-  if (now) pages_to_force_out_ = state_.replacement.size_of(Residency::kCold);
+  if (!now) return;
+  pages_to_force_out_ = state_.replacement.size_of(Residency::kCold);
+  evictor_.insist_on_cold_pages();
 }
 
 }  // namespace farheap

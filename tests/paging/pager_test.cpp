@@ -103,6 +103,19 @@ Test(pager, the_tables_of_a_sparse_heap_are_freed_as_zero_pages_leave) {
   cr_expect_lt(rig->pager.table().bytes(), 32 * kKiB);
 }
 
+Test(pager, pages_that_are_told_to_go_outlast_a_refusal_but_not_many) {
+  for (const bool is_lasting : {false, true}) {
+    const auto rig = std::make_unique<InstantPager>(kLimitPages);
+    rig->scan(1);
+    rig->report = InstantPager::report_of(Taken::kRefused);
+    rig->pager.demote(PageRange::single(0), true);
+    for (int turn = 0; turn < 2; ++turn) rig->turn();
+    if (!is_lasting) rig->report = InstantPager::report_of(Taken::kChanged);
+    rig->run();
+    cr_expect_eq(rig->counters.pages_evicted.get(), is_lasting ? 0 : 1);
+  }
+}
+
 Test(pager, a_thread_waits_for_the_jobs_room) {
   const auto rig = std::make_unique<InstantPager>(kLimitPages);
   rig->scan(kLimitPages / 4);

@@ -8,6 +8,7 @@ namespace {
 
 // Stuck pages get another try in this proportion to the others.
 constexpr std::uint64_t kPagesPerRetriedPage = 4;
+constexpr std::uint64_t kRetriesPerColdPage = 2;
 constexpr Page kRegionPages = 256;
 constexpr Duration kRestWithoutRoom = std::chrono::milliseconds{20};
 
@@ -64,6 +65,10 @@ bool Evictor::is_possible(Instant now) {
 void Evictor::give_up_for_a_while(Instant now) {
   state_.out_of_slots = true;
   next_attempt_ = now + kRestWithoutRoom;
+}
+
+void Evictor::insist_on_cold_pages() {
+  cold_retries_ = kRetriesPerColdPage * state_.replacement.size_of(Residency::kCold);
 }
 
 bool Evictor::evict(std::uint64_t max_pages) {
@@ -128,6 +133,7 @@ void Evictor::order_or_keep(PageRange victims) {
 void Evictor::on_taken(const TakeReport& report) {
   CHECK(is_taking());
   state_.gaps.clear();
+  order_.insists = false;
   std::size_t index = 0;
   for (const PageRange run : std::span{order_.runs}.first(std::exchange(order_.run_count, 0))) {
     for (Page page = run.begin; page < run.end; ++page, ++index) {
@@ -143,7 +149,12 @@ void Evictor::follow(Page page, Taken outcome, Fingerprint fingerprint) {
   Replacement& replacement = state_.replacement;
   if (outcome == Taken::kSkipped || outcome == Taken::kRefused) {
     state_.keeps_copies |= entry.has_slot();
-    return replacement.admit(page, entry, outcome == Taken::kRefused ? Residency::kStuck : entry.residency());
+    if (outcome == Taken::kSkipped) return replacement.admit(page, entry, entry.residency());
+    if (entry.residency() != Residency::kCold || cold_retries_ == 0)
+      return replacement.admit(page, entry, Residency::kStuck);
+    --cold_retries_;
+    order_.insists = true;
+    return replacement.admit(page, entry, Residency::kCold);
   }
   state_.counters.pages_evicted.add();
   if (state_.offered_bytes > 0) state_.tier.distances.on_evicted();

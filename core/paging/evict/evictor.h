@@ -23,6 +23,8 @@ class Evictor final : TransferOwner {
 
   // How much of each buffer to use.
   void set_buffer_pages(std::size_t pages) { buffer_pages_ = pages; }
+  // A refusal often lasts only a moment, so the pages that are cold now get a few more tries.
+  void insist_on_cold_pages();
 
   // False while eviction is unsafe or the store has no room, so that waiting for it would be in vain.
   bool is_possible(Instant now);
@@ -90,6 +92,7 @@ class Evictor final : TransferOwner {
   TakeOrder order_;
   std::size_t buffer_pages_ = kMaxBufferPages;
   std::uint64_t pages_since_retry_ = 0;
+  std::uint64_t cold_retries_ = 0;
   Instant next_attempt_{};
 };
 

@@ -19,6 +19,7 @@ struct TakeOrder {
   std::uint32_t page_count = 0;
   // Changed pages go to consecutive frames from this one. There is a frame for every page.
   std::uint32_t first_frame = 0;
+  bool insists = false;  // The program wants pages out that were refused a moment ago.
   std::array<PageRange, kMaxRuns> runs;
   // The pages between this run and the one before are managed and absent, and stay so until the answer. Runs
   // that are joined like that make a span, which the helper can drop in one call.

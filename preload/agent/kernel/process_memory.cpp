@@ -21,6 +21,13 @@ constexpr int kGateSpins = 200;
 // Never written, so it is the kernel's one zero page many times over.
 alignas(kPageBytes) constinit std::array<std::byte, FetchBatch::kMaxPages * kPageBytes> zeros{};
 
+// Reclaim cannot take the last few pages that another processor has added or advised on. The kernel collects
+// those from every processor when it is told to drop a file's page and cannot, as with one that is mapped.
+void drain_lru_caches() {
+  const Descriptor own_program{open("/proc/self/exe", O_RDONLY | O_CLOEXEC)};
+  posix_fadvise(own_program.get(), 0, kPageBytes, POSIX_FADV_DONTNEED);
+}
+
 PageRange pages_between(std::uint64_t begin, std::uint64_t end) {
   return PageRange{begin >> kPageShift, end >> kPageShift}.clipped_to(kAllPages);
 }
@@ -227,6 +234,7 @@ void ProcessMemory::take(const TakeOrder& order) {
   // Most processes that move have no page that must be copied, and are spared the look at their pins.
   shared.copies_despite_pins =
       (!shared.moves || has_refused_) && route_.pins(view_->directory()) == Pins::kHarmless;
+  if (order.insists && !shared.moves) drain_lru_caches();
   post(Order::Kind::kTake, order.page_count);
 }
 
