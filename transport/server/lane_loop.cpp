@@ -64,7 +64,8 @@ Instant LaneLoop::next_deadline() {
 void LaneLoop::serve(std::span<epoll_event> events) {
   constexpr std::uint64_t kNoLane = UINT64_MAX;
   const auto rank = [this](const epoll_event& event) {
-    const auto found = lanes_.find(event.data.u64);
+    const std::uint64_t id = event.data.u64;  // The field is packed, and takes no reference.
+    const auto found = lanes_.find(id);
     return found == lanes_.end()                ? kNoLane
            : found->second.lane->owner().urgent ? 0
                                                 : found->second.last_turn + 1;
