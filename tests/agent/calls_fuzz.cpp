@@ -4,13 +4,14 @@
 #include <memory>
 
 #include "preload/agent/processes/calls.h"
-#include "tests/paging/instant_rig.h"
+#include "tools/bench/replay/instant_pager.h"
 
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace farheap;
   static const auto block = std::make_unique<SharedBlock>();
-  const auto rig = std::make_unique<InstantRig>();
+  constexpr Page kLimitPages = 2048;
+  const auto rig = std::make_unique<InstantPager>(kLimitPages);
   rig->pager.unmap({2 * kLimitPages, kPageLimit});
   rig->scan(64);
   const auto scribble = [&](void* to, std::size_t most) {

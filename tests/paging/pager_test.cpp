@@ -5,6 +5,7 @@
 
 #include <cstdlib>
 #include <memory>
+#include <numeric>
 
 #include "core/base/random.h"
 #include "core/paging/policy/path_policy.h"

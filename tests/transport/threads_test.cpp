@@ -44,6 +44,7 @@ bool serves_many_at_once() {
   std::atomic<bool> intact{true};
   {
     std::vector<std::jthread> users;
+    users.reserve(kClients);
     for (std::uint64_t user = 0; user < kClients; ++user) {
       users.emplace_back([&, user] {
         for (std::uint64_t session = 0; session < 10; ++session) {

@@ -1,8 +1,6 @@
 // One real pager, on a memory and a store that answer at once and keep no contents.
 #pragma once
 
-#include <numeric>
-
 #include "core/paging/pager.h"
 
 namespace farheap {
@@ -11,13 +9,14 @@ namespace farheap {
 struct InstantStore final : PageStore {
   static constexpr std::size_t kSlots = 16 * kGiB / kPageBytes;
 
-  InstantStore() : free(kSlots) {
-    std::iota(free.begin(), free.end(), kMaxSlabPages);
+  InstantStore() {
+    free.reserve(kSlots);
     submitted.reserve(kMaxTransfers);
   }
 
   std::size_t allocate(std::span<Slot> slots) override {
     for (Slot& slot : slots) {
+      if (free.empty()) free.push_back(next_unused++);
       slot = Slot{free.back()};
       free.pop_back();
     }
@@ -39,6 +38,7 @@ struct InstantStore final : PageStore {
     return count;
   }
 
+  std::uint32_t next_unused = kMaxSlabPages;
   std::vector<std::uint32_t> free;
   std::vector<Transfer*> submitted;
   Path apparent_path;
