@@ -5,6 +5,8 @@ criterion_dep = dependency('criterion')
 add_test_setup('quick', exclude_suites: ['long', 'guest', 'guest-long', 'tsan', 'fuzz'], is_default: true)
 add_test_setup('any')
 
+# By default a finding ends libFuzzer with 77, which is the status of a skip.
+fuzzer_args = ['-seed=1', '-error_exitcode=1']
 fuzzer_dep = disabler()
 if get_option('fuzzers')
   fuzzer_dep = declare_dependency(link_args: '-fsanitize=fuzzer')

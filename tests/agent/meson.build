@@ -1,6 +1,6 @@
 test(
   'calls-fuzz', executable('calls_fuzz', 'calls_fuzz.cpp', dependencies: [fuzzer_dep, agent_dep]),
-  args: ['-runs=3000', '-seed=1', '-max_len=512'], suite: 'fuzz', timeout: 300,
+  args: [fuzzer_args, '-runs=3000', '-max_len=512'], suite: 'fuzz', timeout: 300,
 )
 
 # .ci/run puts it beside the plain build's library, which cannot be sanitized.

@@ -31,7 +31,7 @@ test(
 )
 test(
   'pool-fuzz', executable('pool_fuzz', 'requests_fuzz.cpp', dependencies: [fuzzer_dep, transport_dep]),
-  args: ['-runs=20000', '-seed=1'], suite: 'fuzz', timeout: 200,
+  args: [fuzzer_args, '-runs=20000'], suite: 'fuzz', timeout: 200,
 )
 
 if with_preload

@@ -10,5 +10,5 @@ test(
 )
 test(
   'settings-fuzz', executable('settings_fuzz', 'settings_fuzz.cpp', dependencies: [fuzzer_dep, core_dep]),
-  args: ['-runs=30000', '-seed=1', '-max_len=200'], suite: 'fuzz', timeout: 300,
+  args: [fuzzer_args, '-runs=30000', '-max_len=200'], suite: 'fuzz', timeout: 300,
 )

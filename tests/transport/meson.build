@@ -48,5 +48,5 @@ test(
 )
 test(
   'wire-fuzz', executable('wire_fuzz', 'wire_fuzz.cpp', dependencies: [fuzzer_dep, transport_dep]),
-  args: ['-runs=16000', '-seed=1', '-len_control=0', '-max_len=600'], suite: 'fuzz', timeout: 600,
+  args: [fuzzer_args, '-runs=16000', '-len_control=0', '-max_len=600'], suite: 'fuzz', timeout: 600,
 )
