@@ -73,6 +73,7 @@ const Allowance& Budget::plan(Instant now, std::span<const CapReading> caps,
         std::clamp(Duration{slack / kFillBytesPerNanosecond}, kShortestPlan, allowance_.good_for);
   }
 
+  allowance_.cap_free_bytes = free;
   allowance_.cap_room_bytes = room;
   allowance_.most_bytes = std::max<std::int64_t>(held + room, kMinLocalBytes);
   allowance_.limit_bytes.resize(uses.size());

@@ -32,6 +32,7 @@ struct Allowance {
   std::vector<std::uint64_t> limit_bytes;  // For each process.
   // What the job may grow by before the next plan. Negative while it is giving memory back.
   std::int64_t free_bytes = 0;
+  std::int64_t cap_free_bytes = 0;  // The same by its caps alone.
   std::int64_t cap_room_bytes = 0;  // How far the tightest cap is below where we aim to keep it.
   std::uint64_t most_bytes = 0;     // What one process could have if it were alone.
   Duration good_for{};

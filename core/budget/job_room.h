@@ -10,6 +10,9 @@ struct JobRoom {
   static constexpr std::int64_t kBoundless = INT64_MAX / 2;
 
   std::int64_t free_pages = kBoundless;
+  // The room could not take a copy of all that forks have shared. A shared page is freed only when the last
+  // process evicts it, and the others take memory to do so. Then only a new plan gives room.
+  bool is_shared = false;
 };
 
 }  // namespace farheap

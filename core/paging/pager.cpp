@@ -59,7 +59,9 @@ void Pager::apply_limit() {
   const std::uint64_t limit_pages = limit_bytes_ / kPageBytes;
   const std::uint64_t spare_pages = limit_pages / kBufferDivisor;
   buffer_pages_ = std::clamp(spare_pages / 2, kMinBufferPages, Evictor::kMaxBufferPages);
-  evictor_.set_buffer_pages(buffer_pages_);
+  // Taking a shared page costs two: the process's own copy, and a frame.
+  const std::uint64_t affordable = std::max<std::int64_t>(state_.room.free_pages / 2, kMinBufferPages);
+  evictor_.set_buffer_pages(state_.room.is_shared ? std::min(buffer_pages_, affordable) : buffer_pages_);
   const Path path = state_.store.path();
   const std::uint64_t batches = std::min(spare_pages, most_pages_queued(path)) / FetchBatch::kMaxPages;
   fetcher_.set_bulk_batches(std::clamp<std::uint64_t>(batches, 2, Fetcher::kMaxBulkBatches));
@@ -111,7 +113,8 @@ std::uint64_t Pager::paged_in() const {
 void Pager::charge_job() {
   const std::uint64_t pages =
       paged_in() + evictor_.touched_frames() + (table_bytes() + tier_bytes_soon()) / kPageBytes;
-  state_.room.free_pages -= static_cast<std::int64_t>(pages - std::exchange(charged_pages_, pages));
+  const auto growth = static_cast<std::int64_t>(pages - std::exchange(charged_pages_, pages));
+  if (growth > 0 || !state_.room.is_shared) state_.room.free_pages -= growth;
 }
 
 // The process's limit yields when no page can be evicted. The job's room is the budget's to open.
@@ -273,7 +276,9 @@ bool Pager::make_room() {
   // Waking the helper costs as much as taking dozens of pages, so go past the shortfall.
   const std::uint64_t pages =
       lacking > 0 ? std::max<std::uint64_t>(lacking, headroom_pages_ / 2) : pages_to_force_out_;
-  return evictor_.evict(pages) || sent;
+  const bool tried = evictor_.evict(pages);
+  if (state_.room.is_shared) state_.room.free_pages -= static_cast<std::int64_t>(count(PageState::kTaking));
+  return tried || sent;
 }
 
 void Pager::trim() {

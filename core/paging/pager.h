@@ -62,6 +62,8 @@ class Pager {
   bool is_waiting();
   std::size_t waiting_threads() const { return waiters_.size(); }
   bool can_evict() { return mode_ == Mode::kPaging && evictor_.is_possible(now_); }
+  // Whether so many more pages may come in now.
+  bool has_room(std::uint64_t pages);
   // What counts against its limit.
   std::uint64_t held_bytes() const { return charged_pages_ * kPageBytes; }
 
@@ -108,7 +110,6 @@ class Pager {
   std::uint64_t paged_in() const;
   std::int64_t free_pages() const { return static_cast<std::int64_t>(budget_pages_ - paged_in()); }
   void charge_job();
-  bool has_room(std::uint64_t pages);
 
   bool read_ahead();
   bool recall();

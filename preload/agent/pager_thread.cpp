@@ -244,7 +244,9 @@ void PagerThread::plan() {
     activate(member);
     has_changed_limits_ = true;
   });
-  room.free_pages = plan_.free_pages;
+  room = {.free_pages = plan_.free_pages, .is_shared = must_throttle(0)};
+  tier.ceiling_bytes =
+      std::max<std::int64_t>(static_cast<std::int64_t>(tier.used_bytes) + plan_.tier_growth_bytes, 0);
   // The first thread watches the caps for all, and wakes another when that must act.
   next_plan_ = index_ == 0 || has_worked_since_plan_ ? start + plan_.good_for : kNever;
   has_worked_since_plan_ = false;

@@ -69,6 +69,15 @@ Test(kinds, pages_that_compress) {
   cr_expect_gt(outcome.total("tier_hits"), 1024);
 }
 
+// Evicting a page that fork has shared frees nothing, so the tier may not grow by it.
+Test(kinds, shared_pages_that_compress) {
+  const NodeProcess node{{.capacity = "1G"}};
+  const PagedOutcome outcome =
+      run_capped("farheap run --compress filler family 192", {{"FARHEAP_REMOTE", node.url()}}, 128);
+  assert_finishes(outcome);
+  cr_expect_gt(outcome.total("tier_hits"), 1024);
+}
+
 Test(kinds, programs_on_four_pager_threads) {
   for (const char* transport : {"shm", "tcp"}) {
     const NodeProcess node{{.listen = transport, .capacity = "1G"}};

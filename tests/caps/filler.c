@@ -9,7 +9,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { kWordsPerPage = 512, kStaticWords = 16 << 20, kPieceBytes = 64 << 10, kProcesses = 100 };
+enum {
+  kWordsPerPage = 512,
+  kStaticWords = 16 << 20,
+  kPieceBytes = 64 << 10,
+  kProcesses = 100,
+  kChildren = 4
+};
+static const uint64_t kOdd = 0x9e3779b97f4a7c15;
 
 static size_t words;
 
@@ -72,6 +79,20 @@ static void use_after_fork(void) {
   wait_for_all();
 }
 
+// Half of each page compresses. Each child overwrites another part of what all share.
+static void use_family(void) {
+  uint64_t* const memory = mapped(words * 8, MAP_PRIVATE);
+  for (size_t at = 0; at < words; ++at) memory[at] = at % kWordsPerPage < kWordsPerPage / 2 ? at * kOdd : 0;
+  const size_t part = words / kChildren;
+  for (size_t child = 0; child < kChildren; ++child) {
+    if (fork() != 0) continue;
+    write_pages(memory + child * part, part, child);
+    check_pages(memory + child * part, part, child);
+    exit(0);
+  }
+  wait_for_all();
+}
+
 // None reads its share back until all have written theirs.
 static void use_processes(void) {
   int gate[2];
@@ -111,6 +132,7 @@ int main(int argc, char** argv) {
   if (strcmp(kind, "stack") == 0) use_thread();
   if (strcmp(kind, "pieces") == 0) use_pieces();
   if (strcmp(kind, "fork") == 0) use_after_fork();
+  if (strcmp(kind, "family") == 0) use_family();
   if (strcmp(kind, "processes") == 0) use_processes();
   if (strcmp(kind, "beside-shared") == 0) {
     uint64_t* const heap = mapped(words * 8, MAP_PRIVATE);

@@ -18,8 +18,8 @@ constexpr std::size_t kMaxBundlesExamined = 4096;
 }  // namespace
 
 bool Bundler::must_shed() const {
-  return table_.coldest() != RecordId::kNone &&
-         table_.cell_bytes() + headroom_bytes() > account_.offered_bytes + table_.leaving_bytes();
+  const std::uint64_t aim = std::min(account_.offered_bytes - headroom_bytes(), account_.ceiling_bytes);
+  return table_.coldest() != RecordId::kNone && table_.cell_bytes() > aim + table_.leaving_bytes();
 }
 
 bool Bundler::must_compact() const { return busy_batches_ == 0 && !must_shed() && table_.is_wasteful(); }

@@ -25,10 +25,14 @@ class Bundler final : TransferOwner {
   bool owns(const Transfer& transfer) const { return transfer.owner == this; }
   void on_finished(Transfer& transfer) override;
 
-  bool is_overfull() const { return table_.cell_bytes() > account_.offered_bytes; }
+  bool is_overfull() const {
+    return table_.cell_bytes() > std::min(account_.offered_bytes, account_.ceiling_bytes);
+  }
   bool is_making_room() const { return table_.leaving_bytes() > 0; }
   // So much that taking in more would send nothing on.
-  bool has_spare_room() const { return table_.cell_bytes() + 2 * headroom_bytes() < account_.offered_bytes; }
+  bool has_spare_room() const {
+    return table_.cell_bytes() + 2 * headroom_bytes() < account_.offered_bytes && !is_overfull();
+  }
 
  private:
   static constexpr std::size_t kBatchBundles = 32;

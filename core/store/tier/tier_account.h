@@ -15,6 +15,9 @@ struct TierAccount {
   }
 
   std::uint64_t offered_bytes = 0;
+  // What the job's caps have room for, whatever is offered. Evicting a page that fork has shared frees
+  // nothing, and yet would add to the tier.
+  std::uint64_t ceiling_bytes = UINT64_MAX;
   ReturnDistances distances;  // In the evictions of all who offer.
 
   // The store keeps the rest.

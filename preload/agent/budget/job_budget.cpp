@@ -90,13 +90,14 @@ void JobBudget::plan_for_all(Instant now) {
   published_.most_local_bytes.set(allowance.most_bytes);
 
   const bool has_news = note_other_memory();
+  claimants = std::max<std::int64_t>(claimants, 1);
   auto limit = allowance.limit_bytes.begin();
   for (Seat& seat : seats_) {
     Plan& plan = seat.latest;
     plan.limit_bytes.assign(limit, limit + std::ssize(seat.claims.uses));
     limit += std::ssize(seat.claims.uses);
-    plan.free_pages =
-        allowance.free_bytes / std::max<std::int64_t>(claimants, 1) / static_cast<std::int64_t>(kPageBytes);
+    plan.free_pages = allowance.free_bytes / claimants / static_cast<std::int64_t>(kPageBytes);
+    plan.tier_growth_bytes = allowance.cap_free_bytes / claimants;
     plan.cap_room_bytes = allowance.cap_room_bytes;
     plan.shared_bytes = shared_bytes;
     plan.good_for = allowance.good_for;

@@ -28,7 +28,8 @@ class JobBudget {
     bool must_throttle(std::uint64_t more_shared_bytes) const;
 
     std::vector<std::uint64_t> limit_bytes;
-    std::int64_t free_pages = 0;  // What its processes may grow by before it plans again.
+    std::int64_t free_pages = 0;         // What its processes may grow by before it plans again.
+    std::int64_t tier_growth_bytes = 0;  // And its tier. If this is negative, the tier must shrink.
     std::int64_t cap_room_bytes = INT64_MAX;
     std::uint64_t shared_bytes = 0;  // Of the whole job.
     Duration good_for{};

@@ -23,7 +23,11 @@ bool Process::answer_doorbell(Instant now) {
   // One of the two is always protected. This also fails while a change that came before the call is unread.
   if (!memory_.write_protect(PageRange::single(doorbells + 1 - bell), true)) return false;
   if (!call_ && block.calls_posted.load(std::memory_order_acquire) != calls_answered_) {
-    if (!(call_ = copy_call(block))) return memory_.lose("its call to the agent makes no sense"), true;
+    const std::optional<Call> call = copy_call(block);
+    if (!call) return memory_.lose("its call to the agent makes no sense"), true;
+    // A child's tables take memory, and its parent evicts nothing while it forks.
+    if (call->kind == Kind::kPrepareFork && !pager_->has_room(1)) return false;
+    call_ = call;
     call_since_ = now;
     begin(*call_);
   }
