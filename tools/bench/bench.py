@@ -27,6 +27,7 @@ PARTS: dict[str, tuple[Callable[[Plan], list[Table]], str]] = {
     "counts": (speed.counts, "the programs' faults and pages fetched"),
     "replay": (traces.replay, "the same from recorded accesses, beside LRU and the best possible"),
     "links": (network.links, "the programs at 10 and 2 Gb/s, against no compression or against --peer"),
+    "zswap": (network.zswap, "the programs' traffic, beside that of zswap in the emulated guest"),
     "no-node": (network.no_node, "the programs with only this host's disk"),
     "aside": (network.aside, "FARHEAP_COMPRESS=auto against 0, where compressing cannot pay"),
     "overhead": (speed.overhead, "the programs with a limit above their peak, against plain jemalloc"),

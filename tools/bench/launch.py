@@ -134,13 +134,16 @@ class Workload:
     def local(self, percent: int) -> str:
         return local(self.peak_mib * percent // 100)
 
+    def check(self, digest: str) -> None:
+        if digest != self.digest:
+            raise RuntimeError(f"{self.script.name} printed the wrong digest, {digest}")
+
     def seconds(self, memory: Memory) -> float:
         with tempfile.TemporaryDirectory() as directory:
             start, done, end = (Path(directory, name) for name in ("start", "done", "end"))
             clock = ["sh", "-c", 'date +%s.%N >"$0/start"; "$@" && date +%s.%N >"$0/end"', directory]
             command = ["env", f"WORK_DONE_FILE={done}", str(self.script), *memory.outer, *clock, *memory.inner]
-            if (digest := output_of(command).strip()) != self.digest:
-                raise RuntimeError(f"{self.script.name} printed the wrong digest, {digest}")
+            self.check(output_of(command).strip())
             return (done.stat().st_mtime if done.exists() else float(end.read_text())) - float(start.read_text())
 
     def seconds_paged(self, over: Medium, *settings: str, cap_mib: int = 0, product: Product = OURS) -> float:

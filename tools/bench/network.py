@@ -2,14 +2,15 @@
 
 from functools import partial
 
-from launch import NATIVE, Plan, Workload, under_farheap
-from nodes import OURS, Link, Product
+from launch import NATIVE, Plan, Workload, output_of, under_farheap, under_swap
+from nodes import OURS, TOP, Link, Product
 from results import Row, Table, in_turn
-from speed import PATTERNS, WORKLOADS, Contenders, time_paged_pattern
+from speed import PATTERNS, WORKLOADS, Contenders, time_paged_pattern, unless_killed
 
 LINKS = [Link(gigabits=10, delay_us=50), Link(gigabits=2, delay_us=50)]
 PLAIN = "FARHEAP_COMPRESS=0"
 MIB = 1 << 20
+EMULATED = ["memcached", "numpy", "sqlite"]  # The others need more time or memory than the guest has.
 
 
 def links(plan: Plan) -> list[Table]:
@@ -38,6 +39,32 @@ def links(plan: Plan) -> list[Table]:
         .with_geometric_mean()
         for link in LINKS
     ]
+
+
+def zswap(plan: Plan) -> list[Table]:
+    def ours(workload: Workload) -> float:
+        with under_farheap(LINKS[0], cap_mib=workload.cap_mib) as memory:
+            workload.seconds(memory)
+            memory.reports()
+            return memory.node.wire_bytes() / MIB
+
+    def kernels(workload: Workload) -> float:
+        guest = [str(TOP / "tests/lab/in-guest"), "--kernel", "6.12", str(TOP / "tools/bench/count-zswap")]
+        swap = under_swap(workload.cap_mib, workload.peak_mib)
+        digest, mib = output_of([*guest, str(workload.script), *swap.outer]).split()
+        workload.check(digest)
+        return float(mib)
+
+    def measure(name: str) -> Row:
+        workload = Workload(name)
+        contenders: Contenders = {
+            "farheap": partial(ours, workload),
+            "zswap": partial(unless_killed, partial(kernels, workload)),
+        }
+        return in_turn(name, plan.runs, contenders)
+
+    title = f"MiB to and from a node over {LINKS[0]}, or a swap device, under a cap of half the peak and 24 MiB"
+    return [Table(title, list(map(measure, plan.chosen(EMULATED))))]
 
 
 def no_node(plan: Plan) -> list[Table]:
