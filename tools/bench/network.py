@@ -10,7 +10,7 @@ from speed import PATTERNS, WORKLOADS, Contenders, time_paged_pattern, unless_ki
 LINKS = [Link(gigabits=10, delay_us=50), Link(gigabits=2, delay_us=50)]
 PLAIN = "FARHEAP_COMPRESS=0"
 MIB = 1 << 20
-EMULATED = ["memcached", "numpy", "sqlite"]  # The others need more time or memory than the guest has.
+EMULATED = ["memcached", "numpy", "sqlite"]  # Only a sample: the guest is slow, and has 2 GiB.
 
 
 def links(plan: Plan) -> list[Table]:
