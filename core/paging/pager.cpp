@@ -121,7 +121,7 @@ void Pager::charge_job() {
 bool Pager::has_room(std::uint64_t pages) {
   if (mode_ != Mode::kPaging) return true;
   const auto wanted = static_cast<std::int64_t>(std::min(pages, budget_pages_));
-  if (free_pages() < wanted && evictor_.is_possible(now_)) return false;
+  if (free_pages() < wanted && evictor_.is_possible()) return false;
   return state_.room.free_pages >= wanted || paged_in() + pages <= kMinBudgetPages;
 }
 
@@ -151,8 +151,7 @@ void Pager::on_fault(Page page) {
 }
 
 // Reading ahead comes first, since a stream's next batch may hold the very page that a thread waits for.
-bool Pager::request(Instant now) {
-  now_ = now;
+bool Pager::request() {
   // Another process may have found slots scarce, and the next poll decides whether the store is full.
   bool busy = shed_copies_if_scarce();
   busy |= mode_ == Mode::kRecalling ? recall() : read_ahead();
@@ -270,7 +269,7 @@ bool Pager::make_room() {
     pages_to_force_out_ = std::min(pages_to_force_out_, cold_pages);
     if (pages_to_force_out_ == 0) evictor_.close_buffer();
   }
-  const bool sent = evictor_.send(now_);
+  const bool sent = evictor_.send();
   const std::int64_t lacking = shortfall();
   if ((lacking <= 0 && pages_to_force_out_ == 0) || !evictor_.can_order() || !can_evict()) return sent;
   // Waking the helper costs as much as taking dozens of pages, so go past the shortfall.

@@ -46,7 +46,7 @@ class Pager {
   void on_fault(Page page);
   void on_taken(const TakeReport& report);
   // Each does a bounded share of work, and is true if it did any.
-  bool request(Instant now);
+  bool request();
   bool complete();
   // For a process that has gone quiet: sends what is in buffers, and gives up those that are empty.
   void trim();
@@ -61,7 +61,7 @@ class Pager {
   // It has work that waits for the store, the helper or room, and so needs its part in each turn.
   bool is_waiting();
   std::size_t waiting_threads() const { return waiters_.size(); }
-  bool can_evict() { return mode_ == Mode::kPaging && evictor_.is_possible(now_); }
+  bool can_evict() { return mode_ == Mode::kPaging && evictor_.is_possible(); }
   // Whether so many more pages may come in now.
   bool has_room(std::uint64_t pages);
   // What counts against its limit.
@@ -139,7 +139,6 @@ class Pager {
   std::uint64_t pages_to_force_out_ = 0;
   Mode mode_ = Mode::kPaging;
   Page recall_from_ = 0;
-  Instant now_;
 };
 
 }  // namespace farheap

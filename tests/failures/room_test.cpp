@@ -12,15 +12,21 @@
 namespace farheap::testing {
 namespace {
 
-// Checks that the data is right, and that exactly one line was printed.
-PagedOutcome run_with_one_warning(const Environment& settings, std::string_view cause,
-                                  const HolderOptions& options = {}) {
-  PagedHolder holder(settings, options);
-  for (const char* order : {"fill", "check", "fill", "scatter"}) holder.order(order);
+// For a holder that has filled its heap. Checks that the data is right, and that exactly one line was
+// printed.
+PagedOutcome finish_with_one_warning(PagedHolder& holder, std::string_view cause) {
+  for (const char* order : {"check", "fill", "scatter"}) holder.order(order);
   PagedOutcome outcome = holder.finish();
   cr_assert(std::ranges::count(outcome.err, '\n') == 1 && contains(outcome.err, cause), "%s",
             outcome.err.c_str());
   return outcome;
+}
+
+PagedOutcome run_with_one_warning(const Environment& settings, std::string_view cause,
+                                  const HolderOptions& options = {}) {
+  PagedHolder holder(settings, options);
+  holder.order("fill");
+  return finish_with_one_warning(holder, cause);
 }
 
 std::size_t entries_in(const std::string& path) {
@@ -77,9 +83,26 @@ Test(room, a_quota_leaves_pages_local) {
 
 Test(room, remote_max_leaves_pages_local) {
   NodeProcess node;
-  const PagedOutcome outcome = run_with_one_warning(
-      {{"FARHEAP_REMOTE", node.url()}, {"FARHEAP_REMOTE_MAX", "9M"}}, "FARHEAP_REMOTE_MAX");
+  PagedHolder holder({{"FARHEAP_REMOTE", node.url()}, {"FARHEAP_REMOTE_MAX", "9M"}});
+  holder.order("fill");
+  // A page that compresses gives its slot back, and eviction rests before it tries that one again.
+  cr_assert(eventually([&] { return holder.stat().count("remote_bytes") == 9 * kMiB; }), "%s",
+            holder.stat().source().c_str());
+  const PagedOutcome outcome = finish_with_one_warning(holder, "FARHEAP_REMOTE_MAX");
   cr_assert_eq(outcome.largest("remote_peak_bytes"), 9 * kMiB);
+}
+
+Test(room, that_comes_back_is_used_while_the_program_sleeps) {
+  NodeProcess node({.capacity = "32M"});
+  PagedHolder first({{"FARHEAP_REMOTE", node.url()}}, {.heap_mib = 32, .compresses = false});
+  first.order("fill");
+  PagedHolder second({{"FARHEAP_REMOTE", node.url()}}, {.heap_mib = 28, .compresses = false});
+  second.order("fill");
+  cr_assert_gt(second.stat().count("local_bytes"), 16 * kMiB);
+  std::this_thread::sleep_for(std::chrono::milliseconds{500});  // Until its agent has gone quiet.
+  first.finish();
+  cr_assert(eventually([&] { return second.stat().count("local_bytes") <= 8 * kMiB; }));
+  finish_with_one_warning(second, node.url());
 }
 
 Test(room, strict_ends_the_process) {

@@ -63,7 +63,7 @@ bool Simulation::turn() {
   for (Process& process : processes_) {
     tell_news(process);
     process.is_in_turn = std::exchange(process.has_news, false) || process.pager->is_waiting();
-    if (process.is_in_turn) busy |= process.pager->request(now());
+    if (process.is_in_turn) busy |= process.pager->request();
   }
   busy |= transfers_->deliver(now());
   for (Process& process : processes_) {

@@ -48,12 +48,12 @@ std::uint64_t Evictor::touched_frames() const {
   return frames;
 }
 
-bool Evictor::is_possible(Instant now) {
+bool Evictor::is_possible() {
   if (state_.out_of_slots) {
-    if (now < next_attempt_) return false;
+    if (state_.clock.now() < next_attempt_) return false;
     Slot slot = Slot::kNone;
     if (state_.store.allocate({&slot, 1}) == 0) {
-      give_up_for_a_while(now);
+      give_up_for_a_while();
       return false;
     }
     state_.store.release(slot);
@@ -62,9 +62,9 @@ bool Evictor::is_possible(Instant now) {
   return state_.memory.can_take();
 }
 
-void Evictor::give_up_for_a_while(Instant now) {
+void Evictor::give_up_for_a_while() {
   state_.out_of_slots = true;
-  next_attempt_ = now + kRestWithoutRoom;
+  next_attempt_ = state_.clock.now() + kRestWithoutRoom;
 }
 
 void Evictor::insist_on_cold_pages() {
@@ -179,10 +179,10 @@ void Evictor::close_buffer() {
   if (buffer.used > 0) state_.counters.eviction_batches.add();
 }
 
-bool Evictor::send(Instant now) {
+bool Evictor::send() {
   bool progress = false;
   for (EvictionBuffer& buffer : buffers_) {
-    if (buffer.stage == Stage::kClosed) progress |= try_write(buffer, now);
+    if (buffer.stage == Stage::kClosed) progress |= try_write(buffer);
     if (buffer.stage != Stage::kReturning || !put_back(buffer)) continue;
     buffer.stage = Stage::kIdle;
     progress = true;
@@ -190,7 +190,7 @@ bool Evictor::send(Instant now) {
   return progress;
 }
 
-bool Evictor::try_write(EvictionBuffer& buffer, Instant now) {
+bool Evictor::try_write(EvictionBuffer& buffer) {
   const std::span<const Page> holders = std::span{buffer.holders}.first(buffer.used);
   const std::size_t wanted = holders.size() - std::ranges::count(holders, kNoPage);
   if (wanted > 0 && !state_.transfers.can_write()) return false;
@@ -200,7 +200,7 @@ bool Evictor::try_write(EvictionBuffer& buffer, Instant now) {
     for (const Slot slot : std::span{slots}.first(granted)) state_.store.release(slot);
     return false;
   }
-  if (granted < wanted) give_up_for_a_while(now);
+  if (granted < wanted) give_up_for_a_while();
   for (std::size_t position = 0, count = 0; count < granted; ++position) {
     if (holders[position] == kNoPage) continue;
     buffer.ios[count] = {address_of(buffer.first_frame + position), slots[count],
@@ -228,7 +228,7 @@ void Evictor::on_finished(Transfer& transfer) {
                                 state_.replacement.departure_time());
     }
   }
-  if (buffer.failed && state_.store.room() == Room::kNone) give_up_for_a_while(state_.clock.now());
+  if (buffer.failed && state_.store.room() == Room::kNone) give_up_for_a_while();
   buffer.stage = Stage::kReturning;
 }
 

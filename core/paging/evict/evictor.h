@@ -27,7 +27,7 @@ class Evictor final : TransferOwner {
   void insist_on_cold_pages();
 
   // False while eviction is unsafe or the store has no room, so that waiting for it would be in vain.
-  bool is_possible(Instant now);
+  bool is_possible();
   // False while the helper has an order, or every buffer waits for the store.
   bool can_order() const {
     return !is_taking() && state_.memory.is_ready() && (any_in(Stage::kFilling) || any_in(Stage::kIdle));
@@ -39,7 +39,7 @@ class Evictor final : TransferOwner {
   // Lets the buffer that is filling go before it is full.
   void close_buffer();
   // Writes closed buffers for which there are slots, and puts back what could not be written. True if it did.
-  bool send(Instant now);
+  bool send();
   // Puts back every leaving page, without waiting for any write. False if some must be tried again.
   bool put_all_back();
   // Gives up the memory of idle buffers.
@@ -82,10 +82,10 @@ class Evictor final : TransferOwner {
   void order_or_keep(PageRange victims);
   void follow(Page page, Taken outcome, Fingerprint fingerprint);
   // False if the buffer must go on waiting for slots.
-  bool try_write(EvictionBuffer& buffer, Instant now);
+  bool try_write(EvictionBuffer& buffer);
   void on_finished(Transfer& transfer) override;
   bool put_back(EvictionBuffer& buffer);
-  void give_up_for_a_while(Instant now);
+  void give_up_for_a_while();
 
   PagingState& state_;
   std::array<EvictionBuffer, kBuffers> buffers_;

@@ -82,7 +82,7 @@ bool Process::request(Instant now) {
     busy |= throttle_->step(is_forking_ || is_leaving_ ? nullptr : &job_.room);
   }
   choose_mode();
-  return pager_->request(now) || busy;
+  return pager_->request() || busy;
 }
 
 bool Process::collect() {

@@ -64,7 +64,7 @@ struct InstantPager final : Memory, Clock {
 
   bool turn() {
     if (pager.is_taking()) pager.on_taken(report);
-    bool busy = pager.request(now());
+    bool busy = pager.request();
     busy |= transfers.deliver(now());
     busy |= pager.complete();
     return busy || pager.is_taking();
