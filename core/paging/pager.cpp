@@ -280,6 +280,12 @@ bool Pager::make_room() {
   return tried || sent;
 }
 
+// Runs that are found apart would make no spans.
+bool Pager::search_ahead() {
+  return mode_ == Mode::kPaging && shortfall() > -static_cast<std::int64_t>(2 * buffer_pages_) &&
+         !state_.memory.takes_spans() && state_.replacement.search_ahead();
+}
+
 void Pager::trim() {
   evictor_.close_buffer();
   evictor_.trim();

@@ -48,6 +48,8 @@ class Pager {
   // Each does a bounded share of work, and is true if it did any.
   bool request();
   bool complete();
+  // For a moment in which no turn has work: looks for the next victims. False if there is no need.
+  bool search_ahead();
   // For a process that has gone quiet: sends what is in buffers, and gives up those that are empty.
   void trim();
 

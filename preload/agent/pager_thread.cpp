@@ -22,6 +22,7 @@ constexpr Duration kPlanWithoutRoom = microseconds{500};
 constexpr std::int64_t kLowRoomPages = 2 * FetchBatch::kMaxPages;
 // A thread that waits for a read over a longer one sleeps.
 constexpr Duration kLongestPathToPoll = microseconds{150};
+constexpr int kSearchSteps = 4;
 constexpr std::size_t kMaxProcesses = 16384;
 constexpr std::size_t kStackBytes = kMiB;
 
@@ -163,6 +164,7 @@ bool PagerThread::take_events() {
       if (budget_.has_asked(index_)) next_plan_ = {};
     } else if (const auto found = members_.find(id_in(event.data.u64)); found != members_.end()) {
       found->second.process->on_ready(source);
+      if (source == Source::kFaults) last_faulter_ = found->first;
       activate(found->second);
     }
   }
@@ -284,15 +286,27 @@ std::uint64_t PagerThread::share_out_cpu_time() {
   return total;
 }
 
+// A fault that comes meanwhile waits, so this is brief.
+void PagerThread::search_ahead() {
+  const auto found = members_.find(last_faulter_);
+  for (int step = 0; found != members_.end() && step < kSearchSteps && found->second.process->search_ahead();)
+    ++step;
+}
+
 void PagerThread::idle() {
   if (const Instant start = now(); may_spin_ && has_worked_ && spin_gauge_.should_spin(start)) {
     const Duration path = transfers.is_reading() ? remote_->path().latency : Duration{};
     const Instant end = start + SpinGauge::kSpin + (path <= kLongestPathToPoll ? path : Duration{});
     bool found_work = false;
     // The thread that we wait for may have been woken on this very core.
-    do sched_yield();
-    while (!(found_work = turn()) && now() < end);
-    spin_gauge_.on_spin(start, now(), found_work);
+    Instant last = start;
+    while (!found_work && last < end) {
+      sched_yield();
+      search_ahead();
+      last = now();
+      found_work = turn();
+    }
+    spin_gauge_.on_spin(start, last, found_work);
     if (found_work) return;
   }
   has_worked_ = false;

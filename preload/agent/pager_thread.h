@@ -89,6 +89,7 @@ class PagerThread final : JobContext {
   void keep_house(Instant now);
   void plan();
   void choose_audience();
+  void search_ahead();
   void idle();
   Result<Process*> add(std::shared_ptr<Family> family, const Process* parent);
   template <typename Visit>
@@ -111,6 +112,7 @@ class PagerThread final : JobContext {
   std::map<std::uint64_t, Member> members_;
   std::vector<std::uint64_t> active_;
   std::uint64_t last_id_ = 0;
+  std::uint64_t last_faulter_ = 0;
 
   JobBudget::Claims claims_;
   JobBudget::Plan plan_;

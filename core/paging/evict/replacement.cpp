@@ -2,6 +2,9 @@
 
 #include <bit>
 #include <cmath>
+#include <utility>
+
+#include "core/paging/evict/take_order.h"
 
 namespace farheap {
 namespace {
@@ -53,7 +56,9 @@ ReturnRates::Rates handicaps() {
 
 }  // namespace
 
-Replacement::Replacement(PageTable& table) : table_(&table), rates_(handicaps()) {}
+Replacement::Replacement(PageTable& table) : table_(&table), rates_(handicaps()) {
+  candidates_.reserve(TakeOrder::kMaxRuns);
+}
 
 void Replacement::set_capacity(std::uint64_t pages) {
   if (pages == capacity_) return;
@@ -121,14 +126,18 @@ void Replacement::withdraw(Page page, const PageEntry& entry) {
   tiles_.pop_back();
 }
 
-unsigned Replacement::circumstances_of(const PageEntry& entry, unsigned warmth) const {
+inline unsigned Replacement::circumstances_of(const PageEntry& entry, unsigned warmth) const {
   return class_of(admissions_.since(entry.admitted_at()), kAges) * (kHeats.size() + 1) + warmth;
 }
 
-bool Replacement::is_young(const PageEntry& entry) const {
+inline bool Replacement::is_young(const PageEntry& entry) const {
   const std::uint32_t age = admissions_.since(entry.admitted_at());
   // One hint may ask for half the capacity.
   return entry.arrival() == Arrival::kHinted ? age * tick_pages_ < capacity_ / 2 : age < grace_ticks_;
+}
+
+std::uint64_t Replacement::round_pages() const {
+  return std::min(kRoundPages, size_of(Residency::kOrdinary));
 }
 
 float Replacement::rate_accepted_after(float rounds) const {
@@ -136,46 +145,89 @@ float Replacement::rate_accepted_after(float rounds) const {
   return rounds < kRoundsBeforeAnyRate ? (rates_.bar() + 0.01F) * rounds * rounds : HUGE_VALF;
 }
 
+// Goes on in the tile that the hand is in, or draws another.
+std::optional<Page> Replacement::search_tile() {
+  if (hand_ % Tile::kPages == 0 || table_->tile_of(hand_) == nullptr)
+    hand_ = tiles_[random_.below(tiles_.size())];
+  const Page first = std::exchange(hand_, 0);
+  const Tile& tile = current_tile(first);
+  const unsigned warmth = class_of(tile.heat(), kHeats);
+  const float accepted =
+      rate_accepted_after(static_cast<float>(passed_over_) / static_cast<float>(round_pages()));
+  const PageEntry* entries = table_->find(first);
+  for (std::uint64_t rest = tile.ordinary >> first % Tile::kPages; rest != 0; rest &= rest - 1) {
+    const int offset = std::countr_zero(rest);
+    ++passed_over_;
+    if (is_young(entries[offset])) continue;
+    const ReturnRates::Kind kind = kind_of(entries[offset], circumstances_of(entries[offset], warmth));
+    rates_.on_seen(kind);
+    if (rates_.rate_of(kind) > accepted) continue;
+    passed_over_ = 0;
+    return first + offset;
+  }
+  return std::nullopt;
+}
+
 Page Replacement::find_victim() {
-  const std::uint64_t round_pages = std::min(kRoundPages, size_of(Residency::kOrdinary));
-  for (std::uint64_t passed_over = 0;; hand_ = 0) {
-    if (passed_over >= (kRoundsBeforeAnyRate + 1) * round_pages) {
+  for (;;) {
+    if (passed_over_ >= (kRoundsBeforeAnyRate + 1) * round_pages()) {
       ++admissions_.tick;  // Nearly every page is young, so all must grow older.
-      passed_over -= round_pages;
+      passed_over_ -= round_pages();
     }
-    if (hand_ % Tile::kPages == 0 || table_->tile_of(hand_) == nullptr) {
-      hand_ = tiles_[random_.below(tiles_.size())];
-    }
-    const Tile& tile = current_tile(hand_);
-    const unsigned warmth = class_of(tile.heat(), kHeats);
-    const float accepted =
-        rate_accepted_after(static_cast<float>(passed_over) / static_cast<float>(round_pages));
-    const PageEntry* entries = table_->find(hand_);
-    for (std::uint64_t rest = tile.ordinary >> hand_ % Tile::kPages; rest != 0; rest &= rest - 1) {
-      const int offset = std::countr_zero(rest);
-      ++passed_over;
-      if (is_young(entries[offset])) continue;
-      const ReturnRates::Kind kind = kind_of(entries[offset], circumstances_of(entries[offset], warmth));
-      rates_.on_seen(kind);
-      if (rates_.rate_of(kind) <= accepted) return hand_ + offset;
-    }
+    if (const std::optional<Page> victim = search_tile()) return *victim;
   }
 }
 
-bool Replacement::may_follow(Page page) {
+// Empty unless the page is worth taking along with a victim.
+std::optional<ReturnRates::Kind> Replacement::kind_if_cheap(Page page) {
   const Tile* tile = table_->tile_of(page);
-  if (tile == nullptr || (tile->ordinary & Tile::bit_of(page)) == 0) return false;
+  if (tile == nullptr || (tile->ordinary & Tile::bit_of(page)) == 0) return std::nullopt;
   const PageEntry& entry = *table_->find(page);
-  if (is_young(entry)) return false;
+  if (is_young(entry)) return std::nullopt;
   const ReturnRates::Kind kind = kind_of(entry, circumstances_of(entry, class_of(heat_at(page), kHeats)));
-  if (rates_.rate_of(kind) > dearest_follower(rates_.bar())) return false;
-  rates_.on_seen(kind);
+  return rates_.rate_of(kind) <= dearest_follower(rates_.bar()) ? std::optional{kind} : std::nullopt;
+}
+
+bool Replacement::may_follow(Page page) {
+  const std::optional<ReturnRates::Kind> kind = kind_if_cheap(page);
+  if (kind) rates_.on_seen(*kind);
+  return kind.has_value();
+}
+
+// It gathers enough for one order, and leaves it to `find_victim` to raise the bar.
+bool Replacement::search_ahead() {
+  if (candidates_.size() == TakeOrder::kMaxRuns || candidate_pages_ >= TakeOrder::kMaxPages ||
+      passed_over_ >= round_pages())
+    return false;
+  const std::optional<Page> victim = search_tile();
+  if (!victim) return true;
+  PageRange run = PageRange::single(*victim);
+  while (run.end % Tile::kPages != 0 && may_follow(run.end)) ++run.end;
+  hand_ = run.end;
+  candidates_.push_back(run);
+  candidate_pages_ += run.size();
   return true;
+}
+
+// Empty if none is still cheap.
+PageRange Replacement::next_candidates(std::uint64_t max_pages) {
+  PageRange victims;
+  while (victims.empty() && !candidates_.empty()) {
+    PageRange& run = candidates_.back();
+    victims = {run.begin, run.begin};
+    while (victims.size() < max_pages && kind_if_cheap(victims.end)) ++victims.end;
+    const Page passed = std::clamp(victims.end, run.begin + 1, run.end);
+    candidate_pages_ -= passed - run.begin;
+    run.begin = passed;
+    if (run.empty()) candidates_.pop_back();
+  }
+  return victims;
 }
 
 PageRange Replacement::next_victims(std::uint64_t max_pages, bool in_spans) {
   if (size_of(Residency::kCold) > 0) return withdraw_all(cold_.next_run(max_pages));
   if (tiles_.empty()) return {};
+  if (const PageRange found = next_candidates(max_pages); !found.empty()) return withdraw_all(found);
   Page next = in_spans ? hand_ : 0;
   while (next % Tile::kPages != 0 && table_->is_absent(next)) ++next;
   PageRange victims = PageRange::single(next % Tile::kPages != 0 && may_follow(next) ? next : find_victim());

@@ -8,6 +8,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "core/base/random.h"
@@ -36,7 +37,9 @@ class Replacement {
   // Withdraws at most `max_pages` adjacent pages, the next to go, and marks them as being taken.
   // With `in_spans`, a page that follows a gap is judged as one that makes a run longer.
   PageRange next_victims(std::uint64_t max_pages, bool in_spans = false);
-  // Likewise, of those that are stuck, each in its turn.
+  // Does a microsecond of the search for `next_victims`, for when nobody waits. False if none is left to do.
+  bool search_ahead();
+  // Like `next_victims`, of those that are stuck, each in its turn.
   PageRange next_stuck(std::uint64_t max_pages) { return withdraw_all(stuck_.next_run(max_pages)); }
   // Records that a victim has left. Call it before the entry gets its new state.
   void note_departure(Page page, PageEntry& entry);
@@ -82,9 +85,13 @@ class Replacement {
   void end_absence(Page page, const PageEntry& entry, double cost);
   unsigned circumstances_of(const PageEntry& entry, unsigned warmth) const;
   bool is_young(const PageEntry& entry) const;
+  std::uint64_t round_pages() const;
   float rate_accepted_after(float rounds) const;
+  std::optional<Page> search_tile();
   Page find_victim();
+  std::optional<ReturnRates::Kind> kind_if_cheap(Page page);
   bool may_follow(Page page);
+  PageRange next_candidates(std::uint64_t max_pages);
   PageRange withdraw_all(PageRange pages);
 
   PageTable* table_;
@@ -94,7 +101,10 @@ class Replacement {
   PageSet stuck_;
   std::array<std::uint64_t, 4> sizes_{};
   Random random_{1};
-  Page hand_ = 0;  // Where the search goes on. At the start of a tile, it draws another.
+  Page hand_ = 0;                      // Where the search goes on. At the start of a tile, it draws another.
+  std::uint64_t passed_over_ = 0;      // Since the last victim.
+  std::vector<PageRange> candidates_;  // What `search_ahead` has found. Their pages may have changed since.
+  std::uint64_t candidate_pages_ = 0;
   std::uint64_t capacity_ = 0;
   std::uint64_t arrivals_ = 0;
   std::uint64_t tick_pages_ = 1;

@@ -43,6 +43,7 @@ class Process {
   void on_ready(Source source);
   bool request(Instant now);
   bool complete();
+  bool search_ahead() { return is_served() && pager_->search_ahead(); }
   // Whether it needs more turns although nothing happens, and how soon.
   std::optional<Instant> next_turn(Instant now);
   bool has_work() { return pager_->is_waiting() || throttle_->is_waiting(); }
