@@ -31,6 +31,9 @@ class Memory {
   // Makes a prefix of `pages` present with a copy of `frames`, or with zeros if that is null. Wakes the
   // threads that wait for those, or for an occupied page.
   virtual Installed install(PageRange pages, const std::byte* frames) = 0;
+  // The same for the plain case, and returns how many pages it did: `install` must try any others. Several
+  // threads may be in it at once, while the pager's is in nothing else.
+  virtual std::uint64_t try_install(PageRange /*pages*/, const std::byte* /*frames*/) { return 0; }
   // Lets the threads that wait for a page try again.
   virtual void wake(Page page) = 0;
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/base/workers.h"
 #include "core/paging/policy/path_policy.h"
 #include "core/store/tier/tier_host.h"
 
@@ -154,7 +155,11 @@ void Pager::on_fault(Page page) {
 bool Pager::request() {
   // Another process may have found slots scarce, and the next poll decides whether the store is full.
   bool busy = shed_copies_if_scarce();
-  busy |= mode_ == Mode::kRecalling ? recall() : read_ahead();
+  for (std::size_t left = parallel_width(); left > 0 && (mode_ == Mode::kRecalling ? recall() : read_ahead());
+       --left) {
+    charge_job();
+    busy = true;
+  }
   busy |= retire_waiters([this](Waiter& waiter) { return serve(waiter); });
   charge_job();
   return busy;

@@ -27,7 +27,7 @@ struct FetchBatch : Transfer {
   std::span<Target> targets;  // In rising order.
   std::span<PageIo> ios;
   std::size_t size = 0;
-  std::size_t installed = 0;  // The targets before this are dealt with.
+  std::bitset<kMaxPages> awaited;  // Neither installed nor given up yet.
   // Their mapping changed on the way. The batch then holds a reference to the slot that is being read.
   std::bitset<kMaxPages> cancelled;
   bool zeros = false;

@@ -95,6 +95,7 @@ struct RemoteCounters {
   Counter write_doorbells;
   Counter notifications;
   Counter pager_wakeups;
+  Counter workers;  // That the thread has started.
   Counter wire_read_bytes;
   Counter wire_written_bytes;
   Counter pages_compressed;

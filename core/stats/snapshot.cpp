@@ -48,7 +48,8 @@ constexpr auto kFields = std::to_array<SnapshotField>({
     {"write_doorbells", kTotal, &Snapshot::write_doorbells, "Posted batches that wrote pages"},
     {"notifications", kTotal, &Snapshot::notifications, "Notices of completion from nodes to the job"},
     {"pager_wakeups", kTotal, &Snapshot::pager_wakeups, "Times that the job's agent was woken"},
-    {"workers", kLevel, &Snapshot::workers, "The job's pager threads"},
+    {"workers", kLevel, &Snapshot::workers,
+     "The job's pager threads, and the workers that they have started"},
     {"checksum_failures", kTotal, &Snapshot::checksum_failures,
      "Copies of the job's pages that came back wrong"},
     {"reconnections", kTotal, &Snapshot::reconnections, "The job's sessions resumed after a break"},
@@ -142,9 +143,11 @@ Snapshot take_snapshot(const PublishedStats& published, const PublishedJob& job,
   Snapshot snapshot{
       .pid = pid, .command = text_in(published.command), .job_id = text_in(job.id), .has_pager = true};
   copy_paging(published.paging, snapshot);
-  snapshot.workers = std::clamp<std::uint64_t>(job.thread_count.get(), 1, job.threads.size());
-  for (const RemoteCounters& remote : std::span{job.threads}.first(snapshot.workers))
+  const auto threads = std::clamp<std::uint64_t>(job.thread_count.get(), 1, job.threads.size());
+  for (const RemoteCounters& remote : std::span{job.threads}.first(threads)) {
     add_remote(remote, snapshot);
+    snapshot.workers += 1 + remote.workers.get();
+  }
   if (snapshot.local_limit_bytes == 0) snapshot.local_limit_bytes = published.own_limit_bytes.get();
   snapshot.job_limit_bytes = job.limit_bytes;
   snapshot.cap_bytes = job.cap_bytes.get();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/base/workers.h"
 #include "core/settings/quantities.h"
 
 namespace farheap {
@@ -101,7 +102,7 @@ std::size_t Store::poll(Instant now, std::span<Transfer*> finished) {
 void Store::start_background() {
   if (!scheduler_.has_bulk_to_start() && !replicator_.can_advance()) return;
   if (replicator_.can_advance() && !replicator_.advance()) review_due_ = now_;
-  if (scheduler_.has_bulk_to_start()) scheduler_.start_bulk(kBulkPagesPerPoll, now_);
+  if (scheduler_.has_bulk_to_start()) scheduler_.start_bulk(kBulkPagesPerPoll * parallel_width(), now_);
   for (NodeView& node : nodes_.all()) {
     if (node.link.has_work()) drive(node);
   }
@@ -124,6 +125,7 @@ void Store::drive_links(bool idle_too) {
 bool Store::drive(NodeView& node) {
   node.link.post(now_);
   const bool progress = node.link.reap(now_) > 0;
+  scheduler_.check_arrivals();
   if (progress) scheduler_.on_room();
   if (node.link.channel()->broken()) {
     cut_off(node, "the connection broke");

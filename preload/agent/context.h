@@ -10,6 +10,7 @@
 #include "core/store/tier/tiered_store.h"
 #include "preload/agent/kernel/shared_file.h"
 #include "preload/agent/stats/messenger.h"
+#include "preload/agent/workers/team.h"
 #include "transport/os/poller.h"
 
 namespace farheap {
@@ -71,6 +72,7 @@ struct JobCommons {
   Descriptor device;  // /dev/userfaultfd, for fork children that have lost the right to open it.
   bool shares_pagemaps = false;
   Messenger messenger;
+  ThreadAllowance threads;
   std::atomic<std::size_t> open_processes{0};
   std::atomic<std::uint64_t> charged_cpu_ns{0};
 };

@@ -17,7 +17,7 @@ using std::chrono::milliseconds;
 constexpr Duration kPatienceForCaller = std::chrono::seconds{5};
 constexpr Duration kPatienceForLastLines = milliseconds{1500};
 constexpr Duration kPatienceForLeaving = milliseconds{1000};
-// A thread's buffers count against the cap, and the program needs its cores.
+// A pager thread's buffers count against the cap, and the program needs its cores.
 constexpr std::uint64_t kBytesForEachThread = 512 * kMiB;
 constexpr std::size_t kCoresForEachThread = 2;
 
@@ -98,9 +98,14 @@ bool Job::turn() {
 
 std::size_t Job::most_threads() const {
   if (settings_->threads != 0) return settings_->threads;
-  const std::size_t earned =
-      std::min(CPU_COUNT(&cores_) / kCoresForEachThread, budget_.most_bytes() / kBytesForEachThread);
-  return std::clamp<std::size_t>(earned, 1, PublishedJob::kMaxThreads);
+  const std::size_t cores = std::min<std::size_t>(CPU_COUNT(&cores_), cpu_quota_.value_or(SIZE_MAX));
+  return std::clamp<std::size_t>(cores / kCoresForEachThread, 1, PublishedJob::kMaxThreads);
+}
+
+bool Job::may_add_pager_thread() const {
+  const bool has_memory =
+      settings_->threads != 0 || threads_.size() < budget_.most_bytes() / kBytesForEachThread;
+  return threads_.empty() || (threads_.size() < most_threads() && has_memory);
 }
 
 // A family stays with its thread, whose store has its slots. So it gets one to itself while there can be
@@ -109,6 +114,7 @@ Result<PagerThread*> Job::thread_for(const ProcessView& view, const std::string&
   // A launcher may have bound the process that started the agent to one core.
   if (cpu_set_t allowed; sched_getaffinity(view.pid(), sizeof allowed, &allowed) == 0)
     CPU_OR(&cores_, &cores_, &allowed);
+  commons_.threads.most = most_threads();
   PagerThread* idlest = nullptr;
   std::size_t fewest = SIZE_MAX;
   for (PagerThread* thread : threads_) {
@@ -119,7 +125,7 @@ Result<PagerThread*> Job::thread_for(const ProcessView& view, const std::string&
     });
     if (count < fewest) idlest = thread, fewest = count;
   }
-  if (fewest == 0 || threads_.size() >= most_threads()) return idlest;
+  if (fewest == 0 || !may_add_pager_thread()) return idlest;
   Result<PagerThread*> added =
       PagerThread::start({threads_.size(), commons_, budget_, *settings_, client_name, closed_});
   if (!added.ok()) return idlest != nullptr ? idlest : added;

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "preload/agent/pager_thread.h"
+#include "transport/host/cgroup.h"
 
 namespace farheap {
 
@@ -32,6 +33,7 @@ class Job {
   bool turn();
   Result<PagerThread*> thread_for(const ProcessView& view, const std::string& client_name);
   std::size_t most_threads() const;
+  bool may_add_pager_thread() const;
   [[noreturn]] void end();
 
   // admission.cpp
@@ -48,6 +50,7 @@ class Job {
   JobBudget budget_;
   std::vector<PagerThread*> threads_;
   cpu_set_t cores_{};  // All that any process of the job has been allowed.
+  std::optional<std::size_t> cpu_quota_ = cpu_quota_of("/proc/self");
 
   Watched listener_;
   std::deque<Listener> other_listeners_;

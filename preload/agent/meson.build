@@ -7,6 +7,7 @@ agent_lib = static_library(
   'processes/address_space.cpp', 'processes/calls.cpp', 'processes/process.cpp', 'processes/process_calls.cpp',
   'processes/process_core.cpp', 'processes/process_life.cpp',
   'stats/messenger.cpp', 'stats/observer.cpp', 'stats/probes.cpp',
+  'workers/team.cpp', 'workers/worker_pool.cpp',
   dependencies: transport_dep,
 )
 agent_dep = declare_dependency(link_with: agent_lib, dependencies: transport_dep)

@@ -58,15 +58,19 @@ PagerThread::PagerThread(const Setup& setup, Poller own_poller, Wakeup wakeup, M
       wakeup_(std::move(wakeup)),
       frames_(std::move(frames)),
       remote_(std::move(remote)),
+      team_(commons.threads, commons.published().threads[index_].workers),
       next_second_(monotonic_now() + kSecond) {}
 
 void PagerThread::run() {
   const std::lock_guard lock{mutex_};
+  Workers::current = &team_;
   while (!is_leaving_) {
     if (const std::optional<cpu_set_t> cores = std::exchange(new_cores_, std::nullopt)) {
       cpu_set_t own;
-      if (sched_getaffinity(0, sizeof own, &own) == 0 && !CPU_EQUAL(&own, &*cores))
+      if (sched_getaffinity(0, sizeof own, &own) == 0 && !CPU_EQUAL(&own, &*cores)) {
         sched_setaffinity(0, sizeof own, &*cores);
+        team_.set_cores(*cores);
+      }
       may_spin_ = CPU_COUNT(&*cores) != 1;
     }
     if (!turn()) idle();
@@ -202,6 +206,7 @@ void PagerThread::keep_house(Instant now) {
   if (!std::exchange(plan_.has_news, false) && !is_tick && !is_second) return;
   const std::uint64_t activity = is_tick ? share_out_cpu_time() : 0;
   if (is_tick) {
+    team_.review(now, activity != 0);
     quiet_ticks_ = activity != 0 ? 0 : quiet_ticks_ + 1;
     next_tick_ = quiet_ticks_ < kQuietTicks ? now + kTick : kNever;
   }

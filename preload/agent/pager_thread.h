@@ -101,6 +101,7 @@ class PagerThread final : JobContext {
   Wakeup wakeup_;
   Mapping frames_;
   std::unique_ptr<Remote> remote_;
+  Team team_;
   Thread thread_;
 
   std::mutex mutex_;  // The thread holds it, except while it sleeps or lets a visitor in.

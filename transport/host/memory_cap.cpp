@@ -8,6 +8,7 @@
 
 #include "core/settings/quantities.h"
 #include "core/settings/text.h"
+#include "transport/host/cgroup.h"
 #include "transport/host/memory_limit.h"
 #include "transport/host/proc_files.h"
 #include "transport/host/raw_call.h"
@@ -17,51 +18,6 @@ namespace {
 
 // The kernel writes dirty pages back rather than kill for them, but needs some room to do so.
 constexpr std::uint64_t kMaxDirtyDivisor = 16;
-
-struct Cgroup {
-  bool is_v2 = false;
-  std::string_view path;
-};
-
-bool lists_memory(std::string_view names) { return std::ranges::count(split(names, ','), "memory") != 0; }
-
-// Lines read ID:CONTROLLERS:PATH. Where both versions are mounted, v1 has the controller if it lists it.
-std::optional<Cgroup> find_memory_cgroup(std::string_view memberships) {
-  std::optional<Cgroup> unified;
-  for (std::string_view line : split(memberships, '\n')) {
-    line.remove_prefix(line.find(':') + 1);
-    const std::string_view controllers = line.substr(0, line.find(':'));
-    const std::string_view path = line.substr(line.find(':') + 1);
-    if (lists_memory(controllers)) return Cgroup{.path = path};
-    if (controllers.empty()) unified = Cgroup{.is_v2 = true, .path = path};
-  }
-  return unified;
-}
-
-// mountinfo writes a space, for one, as \040.
-std::string unescape(std::string_view field) {
-  std::string text;
-  while (!field.empty()) {
-    const bool is_escape = field.size() >= 4 && field[0] == '\\';
-    text += is_escape ? static_cast<char>((field[1] - '0') * 64 + (field[2] - '0') * 8 + field[3] - '0')
-                      : field[0];
-    field.remove_prefix(is_escape ? 4 : 1);
-  }
-  return text;
-}
-
-// The caps of the cgroup at `below` the mount point, and of each one above it.
-std::vector<MemoryCap> caps_along(const std::string& mount_point, std::string below, bool is_v2) {
-  std::vector<MemoryCap> caps;
-  if (below == "/") below.clear();
-  for (;; below.resize(below.rfind('/'))) {
-    if (std::optional<MemoryCap> cap = MemoryCap::of_cgroup(mount_point + below, is_v2))
-      caps.push_back(std::move(*cap));
-    if (!below.starts_with('/')) break;
-  }
-  std::ranges::sort(caps, {}, &MemoryCap::bytes);
-  return caps;
-}
 
 std::optional<std::uint64_t> number_in(const std::string& file) {
   std::array<char, 32> buffer;
@@ -143,26 +99,14 @@ std::uint64_t MemoryCap::oom_kills() const {
 }
 
 std::vector<MemoryCap> cgroup_caps(const std::string& process) {
-  const std::string memberships = read_proc_file(process + "/cgroup").value_or("");
-  const std::optional<Cgroup> cgroup = find_memory_cgroup(memberships);
-  if (!cgroup) return {};
-
-  // Lines read ID PARENT DEVICE ROOT MOUNT-POINT ... - TYPE SOURCE OPTIONS.
-  constexpr std::size_t kRoot = 3;
-  constexpr std::size_t kMountPoint = 4;
-  const std::string mounts = read_proc_file(process + "/mountinfo").value_or("");
-  for (const std::string_view line : split(mounts, '\n')) {
-    if (line.find(cgroup->is_v2 ? " - cgroup2 " : " - cgroup ") == std::string_view::npos) continue;
-    const std::vector<std::string_view> fields = split(line, ' ');
-    if (fields.size() <= kMountPoint || (!cgroup->is_v2 && !lists_memory(fields.back()))) continue;
-    // A container sees only its own part of the tree.
-    const std::string root = fields[kRoot] == "/" ? "" : unescape(fields[kRoot]);
-    if (!(std::string(cgroup->path) + '/').starts_with(root + '/')) continue;
-    const std::string view = process == "/proc/self" ? "" : process + "/root";
-    return caps_along(view + unescape(fields[kMountPoint]), std::string(cgroup->path.substr(root.size())),
-                      cgroup->is_v2);
+  const CgroupChain chain = cgroups_of(process, "memory");
+  std::vector<MemoryCap> caps;
+  for (const std::string& directory : chain.directories) {
+    if (std::optional<MemoryCap> cap = MemoryCap::of_cgroup(directory, chain.is_v2))
+      caps.push_back(std::move(*cap));
   }
-  return {};
+  std::ranges::sort(caps, {}, &MemoryCap::bytes);
+  return caps;
 }
 
 MemoryCap tightest_cap(const std::string& process) {

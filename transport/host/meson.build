@@ -1,3 +1,4 @@
 transport_sources += files(
-  'eviction_route.cpp', 'job_id.cpp', 'memory_cap.cpp', 'memory_limit.cpp', 'proc_files.cpp', 'userfaultfd_access.cpp',
+  'cgroup.cpp', 'eviction_route.cpp', 'job_id.cpp', 'memory_cap.cpp', 'memory_limit.cpp', 'proc_files.cpp',
+  'userfaultfd_access.cpp',
 )

@@ -33,11 +33,8 @@ class IoQueue {
   Outcome send(int socket, std::size_t max_bytes);
   Outcome receive(int socket, std::size_t max_bytes);
 
-  // For other calls: what is queued, and how much of it they moved.
-  std::span<const iovec> pieces() const { return {&pieces_[begin_], end_ - begin_}; }
-  void consume(std::size_t bytes);
-
  private:
+  void consume(std::size_t bytes);
   template <typename Call>
   Outcome move(std::size_t max_bytes, Call call);
 

@@ -45,6 +45,10 @@ class Thread {
 
   bool started() const { return handle_.has_value(); }
 
+  void set_cores(const cpu_set_t& cores) {
+    if (handle_) ::pthread_setaffinity_np(*handle_, sizeof cores, &cores);
+  }
+
   void join() {
     if (handle_) ::pthread_join(*handle_, nullptr);
     handle_.reset();

@@ -3,18 +3,15 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/base/workers.h"
+
 namespace farheap {
 namespace {
 
-// The adjacent pages that the batch is to install next. Empty for one that was cancelled.
-PageRange next_run(const FetchBatch& batch) {
-  PageRange run{batch.targets[batch.installed].page, batch.targets[batch.installed].page};
-  for (std::size_t index = batch.installed;
-       index < batch.size && !batch.cancelled[index] && batch.targets[index].page == run.end; ++index) {
-    ++run.end;
-  }
-  return run;
-}
+constexpr Duration kWorkForRun = std::chrono::microseconds{2};
+constexpr Duration kWorkForPage = std::chrono::microseconds{1};
+// So that a single batch is work for several threads.
+constexpr std::size_t kLongestSharedRun = 16;
 
 }  // namespace
 
@@ -41,11 +38,11 @@ void Fetcher::start(std::span<const Page> pages, Transfer::Kind kind, Arrival ar
   batches_.insert(kind == Transfer::Kind::kDemand ? batches_.begin() : batches_.end(), &batch);
   batch.zeros = arrival == Arrival::kFresh;
   batch.size = pages.size();
-  batch.installed = 0;
   batch.cancelled.reset();
   for (std::size_t index = 0; index < pages.size(); ++index) {
     PageEntry& entry = state_.table.at(pages[index]);
     CHECK(entry.is(batch.zeros ? PageState::kEmpty : PageState::kFar));
+    batch.awaited[index] = true;
     batch.targets[index] = {pages[index], entry.departed_at()};
     batch.ios[index] = {batch.frames + index * kPageBytes, entry.slot(), entry.fingerprint()};
     if (!batch.zeros) note_return(state_.replacement.distance_of(entry));
@@ -75,8 +72,9 @@ void Fetcher::promote(const PageEntry& entry) {
 
 void Fetcher::cancel(PageRange range) {
   for (FetchBatch* batch : batches_) {
-    for (std::size_t index = batch->installed; index < batch->size; ++index) {
-      if (batch->cancelled[index] || !range.contains(batch->targets[index].page)) continue;
+    for (std::size_t index = 0; index < batch->size; ++index) {
+      if (!batch->awaited[index] || !range.contains(batch->targets[index].page)) continue;
+      batch->awaited[index] = false;
       batch->cancelled[index] = true;
       if (!batch->zeros) state_.retain(batch->ios[index].slot);
       turn_back(batch->targets[index]);
@@ -100,38 +98,59 @@ void Fetcher::on_finished(Transfer& transfer) {
     return;
   }
   const bool is_lost = batch.kind == Transfer::Kind::kDemand && batch.cancelled.none();
-  for (; batch.installed < batch.size; ++batch.installed) {
-    if (!batch.cancelled[batch.installed]) turn_back(batch.targets[batch.installed]);
+  for (std::size_t index = 0; index < batch.size; ++index) {
+    if (batch.awaited[index]) turn_back(batch.targets[index]);
   }
+  batch.awaited.reset();
   if (is_lost) state_.memory.lose(batch.loss);
 }
 
 bool Fetcher::install() {
+  runs_.clear();
+  const std::size_t longest = parallel_width() > 1 ? kLongestSharedRun : FetchBatch::kMaxPages;
+  for (FetchBatch* batch : batches_) {
+    if (!batch->reading) add_runs_of(*batch, longest);
+  }
+  Duration work{};
+  for (const Run& run : runs_) work += kWorkForRun + run.size * kWorkForPage;
+  parallel_for(runs_.size(), work, [this](std::size_t index) {
+    Run& run = runs_[index];
+    run.installed = state_.memory.try_install(run.pages(), run.frames());
+  });
+  for (const Run& run : runs_) finish(run);
   return 0 < std::erase_if(batches_, [this](FetchBatch* batch) {
-           if (batch->reading || !install(*batch)) return false;
+           if (batch->reading || batch->awaited.any()) return false;
            retire(*batch);
            return true;
          });
 }
 
-bool Fetcher::install(FetchBatch& batch) {
-  while (batch.installed < batch.size) {
-    const PageRange run = next_run(batch);
-    if (run.empty()) {
-      ++batch.installed;
-      continue;
-    }
-    const Installed done = state_.install(run, batch.zeros ? nullptr : batch.ios[batch.installed].frame);
-    for (Page page = run.begin; page < run.begin + done.pages; ++page) admit(page);
-    batch.installed += done.pages;
-    if (done.stop == Installed::Stop::kChanging) return false;
-    if (done.stop != Installed::Stop::kOccupied) continue;
+void Fetcher::add_runs_of(FetchBatch& batch, std::size_t longest) {
+  for (Run run{.batch = &batch}; run.first < batch.size; run.first += std::max<std::size_t>(run.size, 1)) {
+    const auto goes_on_with = [&](std::size_t index) {
+      return index < batch.size && batch.awaited[index] && batch.targets[index].page == run.pages().end;
+    };
+    for (run.size = 0; run.size < longest && goes_on_with(run.first + run.size);) ++run.size;
+    if (run.size > 0 && !state_.is_in_gap(run.pages())) runs_.push_back(run);
+  }
+}
+
+// Admits what `try_install` did, and installs the rest as far as the mappings allow.
+void Fetcher::finish(Run run) {
+  FetchBatch& batch = *run.batch;
+  const auto take_first = [&]() -> const FetchBatch::Target& {
+    --run.size;
+    batch.awaited[run.first] = false;
+    return batch.targets[run.first++];
+  };
+  for (Installed done{run.installed};; done = state_.memory.install(run.pages(), run.frames())) {
+    for (; done.pages > 0; --done.pages) admit(take_first().page);
     // An empty page that is present has been discarded, and the kernel has yet to drop it. Saving it would
     // bring it back.
-    const FetchBatch::Target& occupied = batch.targets[batch.installed++];
-    batch.zeros ? turn_back(occupied) : admit(occupied.page);
+    if (done.stop == Installed::Stop::kOccupied)
+      batch.zeros ? turn_back(take_first()) : admit(take_first().page);
+    if (run.size == 0 || done.stop == Installed::Stop::kChanging) return;
   }
-  return true;
 }
 
 void Fetcher::admit(Page page) {

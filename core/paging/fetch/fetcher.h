@@ -40,17 +40,29 @@ class Fetcher final : TransferOwner {
   bool is_idle() const { return batches_.empty(); }
 
  private:
+  // Adjacent pages of a batch that are ready to be installed.
+  struct Run {
+    PageRange pages() const { return {batch->targets[first].page, batch->targets[first].page + size}; }
+    const std::byte* frames() const { return batch->zeros ? nullptr : batch->ios[first].frame; }
+
+    FetchBatch* batch = nullptr;
+    std::size_t first = 0;
+    std::size_t size = 0;
+    std::size_t installed = 0;
+  };
+
   void start(std::span<const Page> pages, Transfer::Kind kind, Arrival arrival);
   void note_return(std::uint64_t distance_pages);
   void on_finished(Transfer& transfer) override;
-  // True once all of it is dealt with.
-  bool install(FetchBatch& batch);
+  void add_runs_of(FetchBatch& batch, std::size_t longest);
+  void finish(Run run);
   void admit(Page page);
   void turn_back(const FetchBatch::Target& target);
   void retire(FetchBatch& batch);
 
   PagingState& state_;
   std::vector<FetchBatch*> batches_;  // Those that this process has from the pool.
+  std::vector<Run> runs_;             // It grows only to a new high-water mark.
   std::size_t bulk_count_ = 0;
   std::size_t bulk_limit_ = kMaxBulkBatches;
 };

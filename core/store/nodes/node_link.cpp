@@ -46,7 +46,7 @@ void NodeLink::attach(std::unique_ptr<Channel> channel) {
   lane(LaneKind::kBulk).entries.resize(std::bit_floor(std::min(limits_.max_in_flight, kMaxBulkPieces)));
   batch_.reserve(kMaxBatchInstructions);
   segments_.reserve(kMaxBatchSegments);
-  completions_.resize(kMaxBatchInstructions);
+  completions_.resize(kMaxReaped);
   channel_ = std::move(channel);
   has_delivered_ = false;
 }

@@ -50,6 +50,8 @@ struct Piece {
 
 class NodeLink {
  public:
+  static constexpr std::size_t kMaxReaped = 64;  // At a time.
+
   void attach(std::unique_ptr<Channel> channel);
   // Destroys the channel, and cuts off every piece.
   void detach();

@@ -1,4 +1,5 @@
 // What the compressed tier needs from the machine. The agent answers with LZ4, the simulator with a model.
+// Several threads may compress and decompress at once.
 #pragma once
 
 #include <cstddef>

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/base/workers.h"
+
 namespace farheap {
 namespace {
 
@@ -9,6 +11,8 @@ using Source = TierPolicy::Source;
 
 // A fault that arrives meanwhile waits for this much.
 constexpr std::size_t kCompressionsPerPoll = 8;
+constexpr Duration kWorkToPack = std::chrono::microseconds{3};
+constexpr Duration kWorkToUnpack = std::chrono::nanoseconds{1500};
 
 }  // namespace
 
@@ -59,6 +63,7 @@ void TieredStore::promote(Transfer& transfer) {
 
 void TieredStore::start_read(Task& task) {
   Transfer& transfer = *task.transfer;
+  unpackings_.clear();
   for (const PageIo& page : transfer.pages) {
     CHECK(!is_compressed(page.slot) || table_.is_referenced(record_in(page.slot)));
     if (!is_compressed(page.slot)) {
@@ -66,11 +71,12 @@ void TieredStore::start_read(Task& task) {
     } else if (const Record& record = table_[record_in(page.slot)]; !record.is_in_tier()) {
       task.wanted.push_back({table_[record.bundle].slot, record.bundle, record.offset, &page});
     } else {
-      unpack(table_.bytes_of(record_in(page.slot)), page, transfer);
+      unpackings_.push_back({table_.bytes_of(record_in(page.slot)), &page});
       table_.note_use(record_in(page.slot));
       ++transfer.tier_hits;
     }
   }
+  unpack(unpackings_, transfer);
   std::ranges::sort(task.wanted, {},
                     [](const Wanted& wanted) { return std::pair{wanted.bundle_slot, wanted.page}; });
   for (const Wanted& wanted : task.wanted) {
@@ -88,15 +94,22 @@ void TieredStore::start_read(Task& task) {
 }
 
 // A bundle has passed its own check by now, so the decompressor sees only what the compressor wrote.
-void TieredStore::unpack(std::span<const std::byte> record, const PageIo& page, Transfer& transfer) {
-  const Instant start = host_.now();
-  const bool is_whole = host_.decompress(record, page.frame);
-  policy_.on_decompressed(host_.now() - start);
-  if (is_whole && fingerprint_of(*transfer.key, page.frame) == page.fingerprint) return;
-  counters_.checksum_failures.add();
-  transfer.failed = true;
-  transfer.loss =
-      "a far page is lost: its compressed form fails its checksum. This host's memory may be faulty";
+void TieredStore::unpack(std::span<Unpacking> pages, Transfer& transfer) {
+  parallel_for(pages.size(), pages.size() * kWorkToUnpack, [&](std::size_t index) {
+    auto& [record, page, time, is_sound] = pages[index];
+    const Instant start = host_.now();
+    const bool is_whole = host_.decompress(record, page->frame);
+    time = host_.now() - start;
+    is_sound = is_whole && fingerprint_of(*transfer.key, page->frame) == page->fingerprint;
+  });
+  for (const Unpacking& unpacked : pages) {
+    policy_.on_decompressed(unpacked.time);
+    if (unpacked.is_sound) continue;
+    counters_.checksum_failures.add();
+    transfer.failed = true;
+    transfer.loss =
+        "a far page is lost: its compressed form fails its checksum. This host's memory may be faulty";
+  }
 }
 
 // A record comes back into the tier only if it is wanted more often than what would make way. So a loop that
@@ -113,7 +126,8 @@ void TieredStore::unpack_bundles(Task& task) {
       if (!has_arrived) continue;
       const RecordId id = record_in(wanted->page->slot);
       CHECK(table_.is_referenced(id));
-      unpack(std::span{scratch_}.subspan(wanted->offset, table_[id].length), *wanted->page, *task.transfer);
+      Unpacking one{std::span{scratch_}.subspan(wanted->offset, table_[id].length), wanted->page};
+      unpack({&one, 1}, *task.transfer);
       if (!bundler_.is_overfull() && table_.is_warmer_than_coldest(id))
         table_.admit(id, bundle, scratch_.data());
       table_.note_use(id);
@@ -131,16 +145,24 @@ bool TieredStore::can_compress() const {
 bool TieredStore::compress_some(Task& task) {
   const std::span<const PageIo> pages = task.transfer->pages;
   const bool has_room = !bundler_.is_overfull() || bundler_.due() <= polled_at_ || table_.cell_bytes() == 0;
-  for (std::size_t tries = 0; task.records.size() < pages.size() && tries < kCompressionsPerPoll;) {
-    const PageIo& page = pages[task.records.size()];
-    Slot& slot = task.records.emplace_back(Slot::kNone);
-    if (!has_room || !policy_.should_try(page.region)) continue;
-    ++tries;
+  packings_.resize(std::max(packings_.size(), kCompressionsPerPoll * parallel_width()));
+  std::size_t count = 0;
+  for (; task.records.size() < pages.size() && count < kCompressionsPerPoll * parallel_width();
+       task.records.push_back(Slot::kNone)) {
+    if (has_room && policy_.should_try(pages[task.records.size()].region))
+      packings_[count++].index = task.records.size();
+  }
+  parallel_for(count, count * kWorkToPack, [&](std::size_t index) {
+    Packing& packing = packings_[index];
     const Instant start = host_.now();
-    const std::size_t length = host_.compress(page.frame, std::span{scratch_}.first(kMaxRecordBytes));
-    policy_.on_compressed(page.region, length, host_.now() - start);
+    packing.length = host_.compress(pages[packing.index].frame, packing.record);
+    packing.time = host_.now() - start;
+  });
+  for (const auto& [index, length, time, record] : std::span{packings_}.first(count)) {
+    policy_.on_compressed(pages[index].region, length, time);
     if (length == 0) continue;
-    slot = Slot{kCompressedBit + static_cast<std::uint32_t>(table_.add(std::span{scratch_}.first(length)))};
+    task.records[index] =
+        Slot{kCompressedBit + static_cast<std::uint32_t>(table_.add(std::span{record}.first(length)))};
     counters_.pages_compressed.add();
     counters_.compressed_bytes.add(length);
   }
@@ -212,7 +234,7 @@ void TieredStore::do_background_work() {
   policy_.adapt(account_, table_.records_in_tier(), table_.records_beyond());
   account_.wanted_share = policy_.share();
   if (!is_compressing()) bundler_.step(polled_at_);
-  if (!prefetches_.empty()) {
+  for (std::size_t left = parallel_width(); left > 0 && !prefetches_.empty(); --left) {
     start_read(*prefetches_.front());
     prefetches_.erase(prefetches_.begin());
   }

@@ -51,6 +51,19 @@ class TieredStore final : public PageStore, TransferOwner {
     std::uint16_t offset = 0;
     const PageIo* page = nullptr;
   };
+  // The work on one page, which any thread may do.
+  struct Unpacking {
+    std::span<const std::byte> record;
+    const PageIo* page = nullptr;
+    Duration time{};
+    bool is_sound = false;
+  };
+  struct Packing {
+    std::size_t index = 0;  // In its transfer.
+    std::size_t length = 0;
+    Duration time{};
+    std::array<std::byte, kMaxRecordBytes> record;
+  };
   // Its vectors grow only to a new high-water mark.
   struct Task {
     Transfer* transfer = nullptr;
@@ -65,7 +78,7 @@ class TieredStore final : public PageStore, TransferOwner {
   Task& new_task(Transfer& transfer);
   void start_read(Task& task);
   void unpack_bundles(Task& task);
-  void unpack(std::span<const std::byte> record, const PageIo& page, Transfer& transfer);
+  void unpack(std::span<Unpacking> pages, Transfer& transfer);
   bool is_compressing() const { return !writes_.empty() && !writes_.front()->records.empty(); }
   bool can_compress() const;
   bool compress_some(Task& task);
@@ -89,6 +102,8 @@ class TieredStore final : public PageStore, TransferOwner {
   std::vector<Task*> prefetches_;  // These two have yet to be started, the oldest first.
   std::vector<Task*> writes_;
   std::vector<Transfer*> finished_;
+  std::vector<Unpacking> unpackings_;
+  std::vector<Packing> packings_;
   std::array<std::byte, kPageBytes> scratch_;
   std::uint64_t spilled_bytes_ = 0;
   Instant polled_at_;

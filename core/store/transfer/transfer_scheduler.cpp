@@ -3,9 +3,15 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/base/workers.h"
 #include "core/settings/quantities.h"
 
 namespace farheap {
+namespace {
+
+constexpr Duration kWorkToCheckPage = std::chrono::nanoseconds{250};
+
+}  // namespace
 
 std::size_t TransferScheduler::Task::strikes_against(NodeId node) const {
   return std::count(strikes.begin(), strikes.begin() + strike_count, node);
@@ -34,6 +40,7 @@ TransferScheduler::TransferScheduler(const StoreOptions& options, NodeSet& nodes
                                      RemoteCounters& counters)
     : options_(options), nodes_(nodes), slabs_(slabs), counters_(counters) {
   tasks_.reserve(kMaxTransfers);
+  arrivals_.reserve(NodeLink::kMaxReaped);
 }
 
 void TransferScheduler::submit(Transfer& transfer) {
@@ -232,16 +239,38 @@ void TransferScheduler::on_finished(const Piece& piece, PieceResult outcome) {
   Task& task = tasks_[piece.cookie];
   on_room();
   if (outcome != PieceResult::kDone) task.failed = true;
-  if (piece.opcode == Opcode::kRead && outcome != PieceResult::kCutOff) verify(task, piece, outcome);
+  if (piece.opcode == Opcode::kRead && outcome == PieceResult::kDone) return arrivals_.push_back({piece});
+  if (piece.opcode == Opcode::kRead && outcome == PieceResult::kRefused) judge({piece});
+  end_piece(task);
+}
+
+void TransferScheduler::end_piece(Task& task) {
   if (--task.pieces == 0 && !task.queued) end_round(task);
 }
 
-void TransferScheduler::verify(Task& task, const Piece& piece, PieceResult outcome) {
-  std::size_t index = piece.pages.data() - task.transfer->pages.data();
-  for (const PageIo& page : piece.pages) {
+void TransferScheduler::check_arrivals() {
+  Duration work{};
+  for (const ArrivedPiece& arrived : arrivals_) work += arrived.piece.pages.size() * kWorkToCheckPage;
+  parallel_for(arrivals_.size(), work, [this](std::size_t index) {
+    auto& [piece, is_sound] = arrivals_[index];
+    const FingerprintKey& key = *tasks_[piece.cookie].transfer->key;
+    for (std::size_t page = 0; page < piece.pages.size(); ++page)
+      is_sound[page] = fingerprint_of(key, piece.pages[page].frame) == piece.pages[page].fingerprint;
+  });
+  for (const ArrivedPiece& arrived : arrivals_) {
+    judge(arrived);
+    end_piece(tasks_[arrived.piece.cookie]);
+  }
+  arrivals_.clear();
+}
+
+void TransferScheduler::judge(const ArrivedPiece& arrived) {
+  const Piece& piece = arrived.piece;
+  Task& task = tasks_[piece.cookie];
+  const std::size_t first = piece.pages.data() - task.transfer->pages.data();
+  for (std::size_t index = first; index < first + piece.pages.size(); ++index) {
     const bool struck = task.strike_count > 0 && task.struck_page == index;
-    if (outcome == PieceResult::kDone &&
-        fingerprint_of(*task.transfer->key, page.frame) == page.fingerprint) {
+    if (arrived.is_sound[index - first]) {
       task.verified[index] = true;
       if (struck) mend_struck_page(task, piece.node);
     } else {
@@ -255,7 +284,6 @@ void TransferScheduler::verify(Task& task, const Piece& piece, PieceResult outco
       }
       if (task.struck_page == index) task.strikes[task.strike_count++] = piece.node;
     }
-    ++index;
   }
 }
 

@@ -34,6 +34,8 @@ class TransferScheduler final : public PieceOwner {
   Instant parked_deadline() const;
 
   void on_finished(const Piece& piece, PieceResult outcome) override;
+  // Must follow each reaping of a link: the reads that it brought are checked together.
+  void check_arrivals();
 
  private:
   static constexpr std::size_t kMaxCopies = kMaxRedundancy + 1;
@@ -73,6 +75,11 @@ class TransferScheduler final : public PieceOwner {
     Task* last_ = nullptr;
   };
 
+  struct ArrivedPiece {
+    Piece piece;
+    std::bitset<kMaxPiecePages> is_sound;
+  };
+
   enum class Step : std::uint8_t { kQueued, kBlocked, kImpossible };
 
   struct Source {
@@ -88,7 +95,8 @@ class TransferScheduler final : public PieceOwner {
   Piece piece_for(Task& task, const SlabCopy& copy, std::span<const PageIo> run);
   Source choose_source(const Task& task, const Slab& slab, Instant now);
   std::string describe_loss(const Task& task, Instant now) const;
-  void verify(Task& task, const Piece& piece, PieceResult outcome);
+  void judge(const ArrivedPiece& arrived);
+  void end_piece(Task& task);
   void mend_struck_page(Task& task, NodeId good_node);
   void end_round(Task& task);
 
@@ -99,6 +107,7 @@ class TransferScheduler final : public PieceOwner {
   ReadRepair repair_;
 
   std::vector<Task> tasks_;  // Grows within its reserved capacity, so tasks never move.
+  std::vector<ArrivedPiece> arrivals_;
   Queue spare_;
   Queue demands_;
   Queue parked_;

@@ -14,7 +14,7 @@ class NumaPlacer {
  public:
   // `process_directory` is in /proc.
   void on_fault(int process_directory, std::uint32_t thread, Page page);
-  // Sets the calling thread's memory policy for installing this page.
+  // Sets the calling thread's memory policy for installing this page. Workers call it too.
   void prepare_for(Page page) const;
 
  private:

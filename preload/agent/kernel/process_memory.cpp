@@ -28,6 +28,15 @@ void drain_lru_caches() {
   posix_fadvise(own_program.get(), 0, kPageBytes, POSIX_FADV_DONTNEED);
 }
 
+// Returns how many pages it installed, or if none, the kernel's error.
+long copy_into(int faults, PageRange pages, const std::byte* frames) {
+  uffdio_copy request{.dst = pages.address(),
+                      .src = reinterpret_cast<std::uintptr_t>(frames != nullptr ? frames : zeros.data()),
+                      .len = pages.bytes()};
+  const long result = raw::call(SYS_ioctl, faults, UFFDIO_COPY, &request);
+  return request.copy > 0 ? static_cast<long>(request.copy / kPageBytes) : result;
+}
+
 PageRange pages_between(std::uint64_t begin, std::uint64_t end) {
   return PageRange{begin >> kPageShift, end >> kPageShift}.clipped_to(kAllPages);
 }
@@ -192,14 +201,11 @@ Installed ProcessMemory::install(PageRange pages, const std::byte* frames) {
   for (std::uint64_t longest = pages.size(); done.pages < pages.size();) {
     if (!changes.empty()) return {done.pages, Installed::Stop::kChanging};
     const PageRange part = pages.clipped_to({pages.begin + done.pages, pages.begin + done.pages + longest});
-    uffdio_copy request{.dst = part.address(),
-                        .src = reinterpret_cast<std::uintptr_t>(
-                            frames != nullptr ? frames + done.pages * kPageBytes : zeros.data()),
-                        .len = part.bytes()};
     if (on_installed) on_installed(part);
-    const long result = raw::call(SYS_ioctl, faults_.get(), UFFDIO_COPY, &request);
-    if (request.copy > 0) {
-      done.pages += request.copy / kPageBytes;
+    const long result =
+        copy_into(faults_.get(), part, frames != nullptr ? frames + done.pages * kPageBytes : nullptr);
+    if (result > 0) {
+      done.pages += result;
     } else if (result == -ENOENT && part.size() > 1) {
       longest = part.size() / 2;  // It spans two mappings.
     } else if (!accepts(result == -ENOMEM ? -EAGAIN : result) || (result == -ENOENT && !is_up_to_date())) {
@@ -214,6 +220,13 @@ Installed ProcessMemory::install(PageRange pages, const std::byte* frames) {
     }
   }
   return done;
+}
+
+// No event is read meanwhile, so the kernel refuses these copies from the moment that a mapping changes.
+std::uint64_t ProcessMemory::try_install(PageRange pages, const std::byte* frames) {
+  if (core != nullptr || on_installed || !changes.empty()) return 0;
+  placer_.prepare_for(pages.begin);
+  return std::max(copy_into(faults_.get(), pages, frames), 0L);
 }
 
 void ProcessMemory::wake(Page page) { uffd::wake(faults_.get(), PageRange::single(page)); }

@@ -96,6 +96,7 @@ class ProcessMemory final : public Memory {
   void reserve_helper(bool reserved) { is_reserved_ = reserved; }
 
   Installed install(PageRange pages, const std::byte* frames) override;
+  std::uint64_t try_install(PageRange pages, const std::byte* frames) override;
   void wake(Page page) override;
   bool can_take() override;
   bool takes_spans() override { return !route_.moves(); }

@@ -1,12 +1,10 @@
 #include "transport/channels/shm/shm_channel.h"
 
 #include <algorithm>
-#include <cerrno>
-#include <climits>
 
 #include "core/channel/instruction.h"
+#include "transport/channels/shm/file_runs.h"
 #include "transport/channels/shm/shared_words.h"
-#include "transport/os/io_queue.h"
 
 namespace farheap {
 namespace {
@@ -14,7 +12,6 @@ namespace {
 constexpr ChannelLimits kLimits{.max_in_flight = kMaxInFlight,
                                 .max_segments = kMaxSegments,
                                 .max_instruction_bytes = kMaxInstructionBytes};
-constexpr std::size_t kWindowBytes = 256 * kKiB;
 
 // The completions of one lane that `poll` has yet to return.
 class Finished {
@@ -54,68 +51,6 @@ void execute_at(std::byte* target, const Instruction& instruction) {
   }
 }
 
-// Reads or writes that cover one range of one file, gathered for a single system call.
-class Run {
- public:
-  bool empty() const { return member_count_ == 0; }
-
-  bool continues_with(const Instruction& instruction, int file, std::uint64_t position) const {
-    return opcode_ == instruction.opcode && file_ == file && end_ == position &&
-           memory_.has_room(instruction.segments.size());
-  }
-
-  void add(const Instruction& instruction, int file, std::uint64_t position, Completion& completion) {
-    opcode_ = instruction.opcode;
-    file_ = file;
-    end_ = position + total_bytes(instruction);
-    for (const Segment& segment : instruction.segments) memory_.push(segment.data, segment.bytes);
-    members_[member_count_++] = &completion;
-  }
-
-  void execute() {
-    while (!memory_.empty() && move_some()) {
-    }
-    const Error error = memory_.empty() ? Error::kNone : Error::kSystem;
-    for (Completion* member : std::span{members_}.first(member_count_)) member->error = error;
-    member_count_ = 0;
-    memory_.clear();
-  }
-
- private:
-  bool move_some() {
-    const std::uint64_t position = end_ - (memory_.pushed_bytes() - memory_.moved_bytes());
-    const std::span<const iovec> pieces = memory_.pieces();
-    const auto transfer = opcode_ == Opcode::kRead ? ::preadv : ::pwritev;
-    const ssize_t moved =
-        transfer(file_, pieces.data(), static_cast<int>(pieces.size()), static_cast<off_t>(position));
-    if (moved > 0) memory_.consume(moved);
-    if (moved < 0 && errno == EFBIG) return write_through_window(position);
-    return moved > 0 || (moved < 0 && errno == EINTR);
-  }
-
-  // `ulimit -f` refuses writes past an offset even in a memory file, but does not govern mappings.
-  bool write_through_window(std::uint64_t position) {
-    const std::uint64_t start = round_down(position, kPageBytes);
-    const Mapping window = Mapping::of_file(file_, start, std::min(end_ - start, kWindowBytes), true);
-    if (!window.valid()) return false;
-    for (std::span<std::byte> room = window.bytes().subspan(position - start); !room.empty();) {
-      const iovec piece = memory_.pieces().front();
-      const std::size_t bytes = std::min(piece.iov_len, room.size());
-      std::memcpy(room.data(), piece.iov_base, bytes);
-      memory_.consume(bytes);
-      room = room.subspan(bytes);
-    }
-    return true;
-  }
-
-  Opcode opcode_ = Opcode::kRead;
-  int file_ = -1;
-  std::uint64_t end_ = 0;
-  IoQueue memory_{IOV_MAX};
-  std::array<Completion*, 2 * kMaxInFlight> members_{};
-  std::size_t member_count_ = 0;
-};
-
 class ShmChannel final : public Channel {
  public:
   explicit ShmChannel(std::shared_ptr<const SharedAreas> areas) : areas_(std::move(areas)) {}
@@ -135,7 +70,7 @@ class ShmChannel final : public Channel {
       completion.error = start(instruction, completion);
       ++accepted;
     }
-    finish_run();
+    runs_.execute();
     counters_.instructions += accepted;
     return accepted;
   }
@@ -165,7 +100,7 @@ class ShmChannel final : public Channel {
     if (instruction.opcode == Opcode::kWrite) counters_.bytes_written += bytes;
 
     const std::uint64_t position = place->area.address + instruction.offset;
-    if (!run_.continues_with(instruction, place->file, position)) finish_run();
+    if (place->mapping.valid() || is_atomic(instruction.opcode)) runs_.execute();
     if (place->mapping.valid()) {
       ++counters_.work_requests;
       execute_at(place->mapping.data() + instruction.offset, instruction);
@@ -174,25 +109,19 @@ class ShmChannel final : public Channel {
       const Mapping page = Mapping::of_file(place->file, round_down(position, kPageBytes), kPageBytes, true);
       if (!page.valid()) return Error::kSystem;
       execute_at(page.data() + position % kPageBytes, instruction);
-    } else {
-      if (run_.empty() && instruction.opcode == Opcode::kWrite) ++counters_.write_doorbells;
-      run_.add(instruction, place->file, position, completion);
+    } else if (runs_.add(instruction, place->file, position, completion)) {
+      ++counters_.work_requests;
+      ++counters_.doorbells;
+      if (instruction.opcode == Opcode::kWrite) ++counters_.write_doorbells;
     }
     return Error::kNone;
-  }
-
-  void finish_run() {
-    if (run_.empty()) return;
-    ++counters_.work_requests;
-    ++counters_.doorbells;
-    run_.execute();
   }
 
   std::shared_ptr<const SharedAreas> areas_;
   ChannelCounters counters_;
   Finished urgent_;
   Finished bulk_;
-  Run run_;
+  FileRuns runs_;
 };
 
 }  // namespace
