@@ -13,6 +13,7 @@ if get_option('fuzzers')
 endif
 
 subdir('support')
+subdir('agent')
 if with_preload
   product = [farheap_command, farheap_library, farheap_agent]
   subdir('semantics')
@@ -22,7 +23,6 @@ if with_preload
   subdir('caps')
   subdir('packaging')
 endif
-subdir('agent')
 if meson.can_run_host_binaries()
   subdir('cli')
 endif

@@ -48,6 +48,7 @@ constexpr auto kFields = std::to_array<SnapshotField>({
     {"write_doorbells", kTotal, &Snapshot::write_doorbells, "Posted batches that wrote pages"},
     {"notifications", kTotal, &Snapshot::notifications, "Notices of completion from nodes to the job"},
     {"pager_wakeups", kTotal, &Snapshot::pager_wakeups, "Times that the job's agent was woken"},
+    {"pager_threads", kLevel, &Snapshot::pager_threads, "The job's pager threads"},
     {"workers", kLevel, &Snapshot::workers,
      "The job's pager threads, and the workers that they have started"},
     {"checksum_failures", kTotal, &Snapshot::checksum_failures,
@@ -143,8 +144,8 @@ Snapshot take_snapshot(const PublishedStats& published, const PublishedJob& job,
   Snapshot snapshot{
       .pid = pid, .command = text_in(published.command), .job_id = text_in(job.id), .has_pager = true};
   copy_paging(published.paging, snapshot);
-  const auto threads = std::clamp<std::uint64_t>(job.thread_count.get(), 1, job.threads.size());
-  for (const RemoteCounters& remote : std::span{job.threads}.first(threads)) {
+  snapshot.pager_threads = std::clamp<std::uint64_t>(job.thread_count.get(), 1, job.threads.size());
+  for (const RemoteCounters& remote : std::span{job.threads}.first(snapshot.pager_threads)) {
     add_remote(remote, snapshot);
     snapshot.workers += 1 + remote.workers.get();
   }

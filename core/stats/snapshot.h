@@ -63,6 +63,7 @@ struct Snapshot {
   std::uint64_t write_doorbells = 0;
   std::uint64_t notifications = 0;
   std::uint64_t pager_wakeups = 0;
+  std::uint64_t pager_threads = 0;
   std::uint64_t workers = 0;
   std::uint64_t checksum_failures = 0;
   std::uint64_t reconnections = 0;

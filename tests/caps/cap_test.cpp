@@ -86,7 +86,7 @@ Test(kinds, programs_on_four_pager_threads) {
                                            for one in $all; do wait $one; done')",
         {{"FARHEAP_REMOTE", node.url()}}, 160);
     assert_finishes(outcome);
-    cr_expect_eq(outcome.largest("workers"), 4);
+    cr_expect_eq(outcome.largest("pager_threads"), 4);
   }
 }
 
@@ -97,7 +97,7 @@ Test(kinds, idle_program_gives_way_to_one_on_another_thread) {
                  {{"FARHEAP_REMOTE", node.url()}}, 128);
   assert_finishes(outcome);
   cr_assert_eq(outcome.reports.size(), 2);
-  cr_expect_eq(outcome.largest("workers"), 2);
+  cr_expect_eq(outcome.largest("pager_threads"), 2);
   for (const Json& report : outcome.reports) cr_expect_gt(report.count("local_peak_bytes"), 40 * kMiB);
 }
 

@@ -44,6 +44,7 @@ struct Cache {
       replacement.note_arrival(page, entry, entry.is(PageState::kEmpty) ? Arrival::kFresh : arrival);
       table.begin_arrival(entry, BatchId{});
       replacement.admit(page, entry);
+      for (int step = 0; searches_ahead && step < 4; ++step) replacement.search_ahead();
       while (replacement.evictable() > replacement.capacity()) evict();
     }
     return misses;
@@ -67,6 +68,7 @@ struct Cache {
 
   PageTable table;
   Replacement replacement{table};
+  bool searches_ahead = false;
   std::uint64_t evictions = 0;
   std::uint64_t runs = 0;
 };

@@ -38,6 +38,36 @@ Test(replacement, part_of_a_loop_that_does_not_fit_stays) {
   }
 }
 
+Test(replacement, searching_ahead_finds_victims_that_are_as_good) {
+  const auto misses = [](bool searches_ahead) {
+    Cache cache{kCapacity};
+    cache.searches_ahead = searches_ahead;
+    Random random{1};
+    std::uint64_t count = 0;
+    for (Page step = 0; step < 16 * kCapacity; ++step) {
+      count += cache.touch(PageRange::single(kElsewhere + random.below(kCapacity / 2)), Arrival::kDemand);
+      count += cache.touch(PageRange::single(step % kCapacity), Arrival::kStream);
+    }
+    return count;
+  };
+  cr_assert_lt(misses(true), misses(false) * 11 / 10);
+}
+
+Test(replacement, a_page_that_was_found_ahead_is_no_victim_once_it_must_stay) {
+  Cache cache{kCapacity};
+  cache.touch({0, 2 * kCapacity}, Arrival::kStream);
+  int steps = 0;
+  while (cache.replacement.search_ahead()) ++steps;
+  cr_assert_gt(steps, 0);
+  for (Page page = 1; page < 2 * kCapacity; page += 2) {
+    if (cache.table.state_of(page) == PageState::kResident) cache.change_residency(page, Residency::kKept);
+  }
+  for (int run = 0; run < 1000; ++run) {
+    const PageRange victims = cache.replacement.next_victims(16);
+    cr_assert(victims.size() == 1 && victims.begin % 2 == 0);
+  }
+}
+
 Test(replacement, a_new_working_set_that_fits_replaces_the_old) {
   Cache cache{kCapacity};
   cache.touch({0, 2 * kCapacity}, Arrival::kStream);

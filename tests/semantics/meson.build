@@ -31,7 +31,9 @@ sample = [
   'fork_raw_syscall', 'handler_during_mmap', 'late_io_uring', 'lost_writes_hot', 'main_thread_exits', 'mremap_move',
   'mremap_raw_syscall', 'privilege_separation', 'setuid_nobody', 'write_barrier',
 ]
+with_workers = ['--agent', forced_agent.full_path()]
 runs = {
+  'sample-workers': ['process', ['--over=shm', '--compress', with_workers, sample]],
   'sample-move': ['process', ['--over=tcp', '--eviction=move', sample]],
   'sample-protect': ['process', ['--over=shm', '--eviction=protect', sample]],
   'sample-rdma': ['guest', ['--small', '--over=rdma', 'fork_both_overwrite', 'rdma_registration']],
@@ -42,6 +44,7 @@ runs = {
 foreach over : ['shm', 'tcp']
   foreach route : ['move', 'protect']
     flags = over == 'tcp' and route == 'move' ? ['--compress'] : []
+    flags += over == 'shm' and route == 'move' ? with_workers : []
     runs += {f'@over@-@route@': ['long', ['--over', over, '--eviction', route, flags]]}
   endforeach
 endforeach
@@ -49,7 +52,7 @@ endforeach
 foreach name, run : runs
   test(
     'semantics-' + name, matrix, args: run[1], suite: run[0], timeout: run[0].endswith('long') ? 1500 : 300,
-    depends: [product, semantics, semantics_small, case_libraries],
+    depends: [product, semantics, semantics_small, case_libraries, forced_agent],
   )
 endforeach
 

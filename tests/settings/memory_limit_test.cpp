@@ -5,6 +5,7 @@
 
 #include "core/base/units.h"
 #include "tests/support/files.h"
+#include "transport/host/cgroup.h"
 
 namespace farheap {
 namespace {
@@ -14,8 +15,11 @@ constexpr const char* kV1Mounts =
     "37 36 0:33 / /cpu rw - cgroup cgroup rw,cpu\n40 36 0:36 / /mem rw - cgroup cgroup rw,memory\n";
 constexpr const char* kV1Unlimited = "9223372036854771712\n";
 
-// A process's directory in /proc, whose `root` holds the cgroup file systems.
-std::optional<std::uint64_t> limit_with(std::initializer_list<std::pair<std::string, std::string>> files) {
+using Files = std::initializer_list<std::pair<std::string, std::string>>;
+
+// Asks about a process's directory in /proc, whose `root` holds the cgroup file systems.
+template <typename Question>
+auto answer_with(Files files, Question question) {
   const testing::TemporaryDirectory process;
   for (const auto& [name, contents] : files) {
     for (std::size_t end = name.find('/'); end != std::string::npos; end = name.find('/', end + 1)) {
@@ -23,8 +27,11 @@ std::optional<std::uint64_t> limit_with(std::initializer_list<std::pair<std::str
     }
     testing::write_file(process / name, contents);
   }
-  return cgroup_limit_bytes(process.path());
+  return question(process.path());
 }
+
+std::optional<std::uint64_t> limit_with(Files files) { return answer_with(files, cgroup_limit_bytes); }
+std::optional<std::size_t> quota_with(Files files) { return answer_with(files, cpu_quota_of); }
 
 }  // namespace
 
@@ -52,6 +59,22 @@ Test(memory_limit, v1_wins_where_it_has_the_controller) {
                         {"root/cg/memory.max", "1\n"},
                         {"root/mem/a:b/c/memory.limit_in_bytes", kV1Unlimited},
                         {"root/mem/a:b/memory.limit_in_bytes", "4096\n"}}) == 4096);
+}
+
+Test(memory_limit, a_cpu_quota_is_found_likewise) {
+  cr_expect(quota_with({{"cgroup", "0::/pod/box/task\n"},
+                        {"mountinfo", kV2Mount},
+                        {"root/cg/pod/box/task/cpu.max", "max 100000\n"},
+                        {"root/cg/pod/box/cpu.max", "450000 100000\n"},
+                        {"root/cg/pod/cpu.max", "400000 50000\n"}}) == 4);
+  cr_expect(quota_with({{"cgroup", "4:memory:/\n1:cpu:/box\n"},
+                        {"mountinfo", kV1Mounts},
+                        {"root/cpu/box/cpu.cfs_quota_us", "600000\n"},
+                        {"root/cpu/box/cpu.cfs_period_us", "100000\n"},
+                        {"root/cpu/cpu.cfs_quota_us", "-1\n"},
+                        {"root/cpu/cpu.cfs_period_us", "100000\n"}}) == 6);
+  cr_expect(
+      !quota_with({{"cgroup", "0::/\n"}, {"mountinfo", kV2Mount}, {"root/cg/cpu.max", "max 100000\n"}}));
 }
 
 Test(memory_limit, a_container_sees_its_own_cgroup_at_the_mount_point) {

@@ -69,6 +69,8 @@ bool Simulation::turn() {
   for (Process& process : processes_) {
     if (process.is_in_turn) busy |= process.pager->complete();
     follow_loss(process);
+    for (auto steps = random_.below(4); steps > 0 && process.pager->search_ahead(); --steps)
+      ++tally_->searches_ahead;
   }
   return busy;
 }

@@ -45,6 +45,9 @@ class ModelMemory : public Memory {
   explicit ModelMemory(const Parts& parts) : parts_(parts), pages_(parts.window.size()) {}
 
   Installed install(PageRange pages, const std::byte* frames) override;
+  std::uint64_t try_install(PageRange pages, const std::byte* frames) override {
+    return parts_.random.one_in(8) ? 0 : install(pages, frames).pages;
+  }
   void wake(Page page) override { (*this)[page].woken = true; }
   bool can_take() override { return true; }
   bool takes_spans() override { return takes_spans_; }

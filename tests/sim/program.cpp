@@ -191,8 +191,12 @@ void Simulation::occupy_helper(Process& process) {
 // As when something else fills the job's cap for a while.
 void Simulation::close_room() {
   room_.free_pages = static_cast<std::int64_t>(random_.below(64)) - 32;
+  room_.is_shared = random_.one_in(2);
+  TierAccount& tier = tier_.account();
+  if (room_.is_shared) tier.ceiling_bytes = random_.below(2 * tier.used_bytes + 1);
   run_for(std::chrono::microseconds{random_.below(2000)});
   room_ = {};
+  tier.ceiling_bytes = TierAccount{}.ceiling_bytes;
   agent_awake_ = true;
 }
 

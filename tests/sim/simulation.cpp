@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "tests/sim/model_workers.h"
+
 namespace farheap::sim {
 namespace {
 
@@ -59,6 +61,8 @@ Simulation::~Simulation() {
 
 void Simulation::run(Tally& tally) {
   tally_ = &tally;
+  std::optional<ModelWorkers> workers;
+  if (random_.one_in(2)) workers.emplace(random_, tally.shared_loops);
   const Instant start = now();
   try {
     live();

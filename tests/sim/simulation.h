@@ -37,6 +37,8 @@ struct Tally {
   std::uint64_t forks = 0;
   std::uint64_t recalls = 0;
   std::uint64_t changes_during_reads = 0;
+  std::uint64_t shared_loops = 0;
+  std::uint64_t searches_ahead = 0;
   std::uint64_t drains = 0;
   std::uint64_t deaths = 0;
   std::uint64_t nanoseconds = 0;

@@ -91,8 +91,8 @@ Test(simulator, keeps_every_promise_while_all_kinds_of_things_happen) {
   for (const std::uint64_t count :
        {tally.pages_prefetched, tally.tier_hits, tally.bundled_bytes, tally.checksum_failures,
         tally.reconnections, tally.spills, tally.forks, tally.recalls, tally.changes_during_reads,
-        tally.drains, tally.deaths, tally.setbacks.changing, tally.setbacks.occupied, tally.setbacks.skipped,
-        tally.setbacks.refused}) {
+        tally.shared_loops, tally.searches_ahead, tally.drains, tally.deaths, tally.setbacks.changing,
+        tally.setbacks.occupied, tally.setbacks.skipped, tally.setbacks.refused}) {
     cr_assert_gt(count, 0);
   }
 }
