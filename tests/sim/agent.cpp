@@ -61,7 +61,9 @@ void Simulation::run_helper(Process& process) {
 bool Simulation::turn() {
   bool busy = false;
   for (Process& process : processes_) {
+    const Process::Life life = process.life;
     tell_news(process);
+    busy |= process.life != life;  // The agent divides the budget anew when a process has ended.
     process.is_in_turn = std::exchange(process.has_news, false) || process.pager->is_waiting();
     if (process.is_in_turn) busy |= process.pager->request();
   }
