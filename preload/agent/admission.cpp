@@ -76,14 +76,14 @@ Status Job::admit(FirstHello& introduction, std::size_t size, Watched& socket, D
   if (hello.purpose > Hello::Purpose::kListen) return stranger();
   if (hello.purpose == Hello::Purpose::kJoin) {
     if (peer.uid != geteuid() || size != sizeof introduction) return stranger();
-    return admit_first_of_family(introduction.profile, peer, socket);
+    return admit_first_of_family(introduction, peer, socket);
   }
   for (PagerThread* thread : threads_) {
     const std::optional<Status> answer = thread->visit([&]() -> std::optional<Status> {
       Process* const process = thread->holder_of(hello.ticket);
       if (process == nullptr) return std::nullopt;
       if (hello.purpose == Hello::Purpose::kListen) return listen_for(process->family(), std::move(passed));
-      Result<ProcessView> view = ProcessView::open(peer);
+      Result<ProcessView> view = ProcessView::open(peer, hello.program_id);
       return view.ok() ? greet(*process, hello.purpose, socket, std::move(*view)) : view.status();
     });
     if (answer) return *answer;
@@ -102,9 +102,10 @@ Status Job::listen_for(const std::shared_ptr<Family>& family, Descriptor socket)
   return {};
 }
 
-Status Job::admit_first_of_family(Profile& profile, const ucred& peer, Watched& socket) {
+Status Job::admit_first_of_family(FirstHello& introduction, const ucred& peer, Watched& socket) {
+  Profile& profile = introduction.profile;
   if (!proc_is_ours()) return {Error::kSystem, "/proc is not that of its pid namespace; mount it"};
-  Result<ProcessView> view = ProcessView::open(peer);
+  Result<ProcessView> view = ProcessView::open(peer, introduction.hello.program_id);
   if (!view.ok()) return view.status();
   profile.command.back() = profile.report_file.back() = profile.log_file.back() = '\0';
   if (profile.local_bytes < kMinLocalBytes || profile.local_bytes > kMaxSizeBytes ||

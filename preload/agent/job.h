@@ -40,7 +40,7 @@ class Job {
   void accept_callers(int listener);
   void hear_caller(std::uint64_t id);
   Status admit(FirstHello& introduction, std::size_t size, Watched& socket, Descriptor passed);
-  Status admit_first_of_family(Profile& profile, const ucred& peer, Watched& socket);
+  Status admit_first_of_family(FirstHello& introduction, const ucred& peer, Watched& socket);
   Status listen_for(const std::shared_ptr<Family>& family, Descriptor socket);
 
   Poller poller_;

@@ -137,7 +137,7 @@ const Failure* start(Directions& directions) {
   const Page area = directions.introduction.profile.area;
   State& state =
       *new (&state_in(area)) State{.stage = State::kStarting, .directions = &directions, .area = area};
-  state.program_id = raw::process_id();
+  state.program_id = directions.introduction.hello.program_id = raw::process_id();
   int is_subreaper = 0;
   raw::call(SYS_prctl, PR_GET_CHILD_SUBREAPER, &is_subreaper);
   state.program_adopts_orphans = is_subreaper != 0 || state.program_id == 1;

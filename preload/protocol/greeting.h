@@ -29,6 +29,7 @@ struct Hello {
 
   Purpose purpose = Purpose::kJoin;
   Ticket ticket{};
+  pid_t program_id = 0;  // As the program itself knows it.
 };
 
 // The settings that may differ between the processes of one agent. A fork child has its parent's.

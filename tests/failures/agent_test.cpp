@@ -1,5 +1,7 @@
 // The agent and the helper can be killed, and a job can be cut off from its node at a bad moment.
 #include <criterion/criterion.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 
 #include <csignal>
 #include <thread>
@@ -60,6 +62,36 @@ Test(agent, ends_with_its_job) {
   cr_assert(exists(program));
   assert_silent(holder.finish().err);
   cr_assert(eventually([&] { return !exists(program); }));
+}
+
+// The helper is then this test's child, and the agent must not take the test for its program.
+Test(agent, does_not_serve_the_helper_of_a_program_that_was_killed_as_it_joined) {
+  cr_assert_eq(prctl(PR_SET_CHILD_SUBREAPER, 1), 0);
+  const NodeProcess node;
+  const Environment settings{{"FARHEAP_REMOTE", node.url()}, {"FARHEAP_JOB", "shared"}};
+  PagedHolder first(settings);
+  first.order("fill");
+  const pid_t agent = task_serving(first, "farheap-agent");
+  cr_assert_eq(kill(agent, SIGSTOP), 0);
+  PagedHolder second(settings);
+  second.begin("fill");
+  std::string helper;
+  const std::string receiving = std::to_string(SYS_recvmsg) + " ";
+  const bool has_called = eventually([&] {
+    helper = run({"pgrep", "-P", std::to_string(second.process().pid()), "-x", "farheap-helper"}).out;
+    if (helper.empty()) return false;
+    helper = "/proc/" + std::to_string(std::stoi(helper));
+    return read_file(helper + "/syscall").starts_with(receiving);
+  });
+  second.process().signal(SIGKILL);
+  second.process().wait();
+  cr_assert_eq(kill(agent, SIGCONT), 0);
+  cr_assert(has_called);
+  first.order("check");
+  first.finish();
+  cr_assert(eventually(
+      [&] { return !exists(helper + "/exe") && !exists("/proc/" + std::to_string(agent) + "/exe"); }));
+  cr_assert(!exists(second.report_path()), "%s", read_file(second.report_path()).c_str());
 }
 
 Test(agent, forks_while_its_only_node_is_silent) {

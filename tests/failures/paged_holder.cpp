@@ -32,8 +32,7 @@ void drop_thrash_warning(std::string& messages) {
 }  // namespace
 
 PagedHolder::PagedHolder(Environment settings, const HolderOptions& options)
-    : process_(holder_command(options),
-               process_options(std::move(settings), options, directory_ / "report")) {}
+    : process_(holder_command(options), process_options(std::move(settings), options, report_path())) {}
 
 std::string PagedHolder::order(const std::string& line) {
   begin(line);
@@ -61,7 +60,7 @@ Json PagedHolder::stat() const {
 
 PagedOutcome PagedHolder::finish() {
   process_.close_input();
-  PagedOutcome outcome{process_.wait(), read_reports(directory_ / "report")};
+  PagedOutcome outcome{process_.wait(), read_reports(report_path())};
   if (outcome.status != 0 || outcome.total("pages_evicted") == 0) {
     throw std::runtime_error("the holder failed, or evicted nothing: " + outcome.describe());
   }

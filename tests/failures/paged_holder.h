@@ -32,6 +32,7 @@ class PagedHolder {
 
   Process& process() { return process_; }
   Json stat() const;
+  std::string report_path() const { return directory_ / "report"; }
 
   // Lets it end by itself, and requires that it ends well, having evicted pages.
   PagedOutcome finish();

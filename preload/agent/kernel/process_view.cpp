@@ -67,6 +67,14 @@ std::vector<Vma> parse_vmas(std::string_view text) {
   return vmas;
 }
 
+// A process has an id in each pid namespace from that of /proc inwards.
+pid_t innermost_id_in(std::string_view status) {
+  const std::size_t line = status.find("\nNSpid:");
+  if (line == std::string_view::npos) return static_cast<pid_t>(proc_field(status, "Pid:").value_or(0));
+  status = status.substr(0, status.find('\n', line + 1));
+  return static_cast<pid_t>(parse_number(status.substr(status.rfind('\t') + 1)).value_or(0));
+}
+
 // Where its first stack began. Zero if it has no memory, or that is not ours to know.
 std::string stack_start_in(const std::string& stat) {
   constexpr std::size_t kFieldAfterName = 25;
@@ -97,17 +105,21 @@ bool give_up_physical_addresses() {
   return raw::call(SYS_prctl, PR_GET_SECCOMP) == 0 && raw::call(SYS_capset, &header, sets.data()) == 0;
 }
 
-Result<ProcessView> ProcessView::open(const ucred& helper) {
+Result<ProcessView> ProcessView::open(const ucred& helper, pid_t program_id) {
   ProcessView view;
   view.helper_ = helper.pid;
   view.helper_directory_ = open_directory_of(helper.pid);
-  view.pid_ = static_cast<pid_t>(proc_field(view.read_status(), "PPid:").value_or(0));
+  const auto parent = [&] { return static_cast<pid_t>(proc_field(view.read_status(), "PPid:").value_or(0)); };
+  view.pid_ = parent();
   view.pidfd_.reset(static_cast<int>(raw::call(SYS_pidfd_open, view.pid_, 0)));
   view.directory_ = open_directory_of(view.pid_);
   if (!view.pidfd_.valid() || !view.directory_.valid()) return system_failure("look at the process in /proc");
-  // An orphan has a parent that it has nothing to do with.
-  if (helper.uid != geteuid() &&
-      read_in(view.directory_, "status").find(format_text("\t%u\t", helper.uid)) == std::string::npos)
+  // An orphan has a parent that it has nothing to do with, and a dead parent's number may be another's by
+  // now.
+  const std::string status = read_in(view.directory_, "status");
+  if (innermost_id_in(status) != program_id || parent() != view.pid_)
+    return Status{Error::kDenied, "it has ended"};
+  if (helper.uid != geteuid() && status.find(format_text("\t%u\t", helper.uid)) == std::string::npos)
     return Status{Error::kDenied, "its helper is another user's"};
   view.maps_ = open_in(view.helper_directory_.get(), "maps");
   view.pagemap_ = open_in(view.helper_directory_.get(), "pagemap");

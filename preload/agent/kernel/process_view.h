@@ -37,7 +37,8 @@ bool give_up_physical_addresses();
 class ProcessView {
  public:
   // Of the process whose helper is at the other end of a socket. The kernel names both, so neither can lie.
-  static Result<ProcessView> open(const ucred& helper);
+  // It fails unless that is the program that the helper expects.
+  static Result<ProcessView> open(const ucred& helper, pid_t program_id);
 
   pid_t pid() const { return pid_; }
   pid_t helper() const { return helper_; }
