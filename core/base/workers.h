@@ -3,25 +3,13 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 
 #include "core/base/units.h"
 
 namespace farheap {
 
-// A callable that takes an index, borrowed for one call.
-class IndexTask {
- public:
-  template <typename Callable>
-  explicit IndexTask(const Callable& callable)
-      : callable_(&callable),
-        call_([](const void* any, std::size_t index) { (*static_cast<const Callable*>(any))(index); }) {}
-
-  void operator()(std::size_t index) const { call_(callable_, index); }
-
- private:
-  const void* callable_;
-  void (*call_)(const void*, std::size_t);
-};
+using IndexTask = std::function<void(std::size_t)>;
 
 class Workers {
  public:
@@ -43,7 +31,8 @@ inline std::size_t parallel_width() { return Workers::current != nullptr ? Worke
 // long one thread would take over them all.
 template <typename Callable>
 void parallel_for(std::size_t count, Duration work, const Callable& task) {
-  if (Workers::current != nullptr && count > 0) return Workers::current->run(count, work, IndexTask{task});
+  // By reference, so that nothing is allocated.
+  if (Workers::current != nullptr && count > 0) return Workers::current->run(count, work, std::cref(task));
   for (std::size_t index = 0; index < count; ++index) task(index);
 }
 

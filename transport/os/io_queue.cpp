@@ -9,6 +9,14 @@
 
 namespace farheap {
 
+std::span<iovec> rest_after(std::span<iovec> pieces, std::size_t bytes) {
+  for (; !pieces.empty() && bytes >= pieces.front().iov_len; pieces = pieces.subspan(1))
+    bytes -= pieces.front().iov_len;
+  if (pieces.empty()) return pieces;
+  pieces.front() = {static_cast<std::byte*>(pieces.front().iov_base) + bytes, pieces.front().iov_len - bytes};
+  return pieces;
+}
+
 // Left uninitialised, so that only the part that is used takes memory.
 IoQueue::IoQueue(std::size_t max_pieces)
     : pieces_(std::make_unique_for_overwrite<iovec[]>(max_pieces)), capacity_(max_pieces) {}
@@ -38,13 +46,7 @@ void IoQueue::clear() {
 
 void IoQueue::consume(std::size_t bytes) {
   moved_bytes_ += bytes;
-  while (bytes > 0) {
-    iovec& first = pieces_[begin_];
-    const std::size_t taken = std::min(bytes, first.iov_len);
-    first = {static_cast<std::byte*>(first.iov_base) + taken, first.iov_len - taken};
-    bytes -= taken;
-    if (first.iov_len == 0) ++begin_;
-  }
+  begin_ = end_ - rest_after({&pieces_[begin_], end_ - begin_}, bytes).size();
   if (empty()) clear();
 }
 

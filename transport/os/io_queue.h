@@ -11,6 +11,9 @@
 
 namespace farheap {
 
+// What is left of `pieces` once so many bytes have moved. It shortens the piece in which they end.
+std::span<iovec> rest_after(std::span<iovec> pieces, std::size_t bytes);
+
 class IoQueue {
  public:
   explicit IoQueue(std::size_t max_pieces);

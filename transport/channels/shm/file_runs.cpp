@@ -7,6 +7,7 @@
 
 #include "core/base/workers.h"
 #include "core/channel/instruction.h"
+#include "transport/os/io_queue.h"
 #include "transport/os/mapping.h"
 
 namespace farheap {
@@ -27,13 +28,6 @@ ssize_t write_through_window(int file, std::uint64_t position, const iovec& piec
   const std::size_t bytes = std::min(piece.iov_len, kWindowBytes - (position - start));
   std::memcpy(window.data() + (position - start), piece.iov_base, bytes);
   return static_cast<ssize_t>(bytes);
-}
-
-void consume(std::span<iovec>& pieces, std::size_t bytes) {
-  for (; !pieces.empty() && bytes >= pieces.front().iov_len; pieces = pieces.subspan(1))
-    bytes -= pieces.front().iov_len;
-  if (pieces.empty()) return;
-  pieces.front() = {static_cast<std::byte*>(pieces.front().iov_base) + bytes, pieces.front().iov_len - bytes};
 }
 
 }  // namespace
@@ -79,7 +73,7 @@ void FileRuns::execute(Run run) const {
     if (moved < 0 && errno == EINTR) continue;
     if (moved <= 0) break;
     run.position += moved;
-    consume(run.pieces, moved);
+    run.pieces = rest_after(run.pieces, moved);
   }
   for (Completion* member : run.members)
     member->error = run.position == run.end ? Error::kNone : Error::kSystem;
