@@ -23,7 +23,7 @@ preload_sources = files(
 helper_lib = static_library(
   'farheap-helper',
   'helper/anchor.cpp', 'helper/confine.cpp', 'helper/copier.cpp', 'helper/helper.cpp', 'helper/join.cpp',
-  'helper/orders.cpp',
+  'helper/orders.cpp', 'helper/part.cpp', 'helper/worker_pool.cpp',
   dependencies: transport_dep, cpp_args: guest_args + ['-fno-builtin'], gnu_symbol_visibility: 'hidden', pic: true,
 )
 

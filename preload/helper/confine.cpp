@@ -64,7 +64,7 @@ void confine(State& state) {
                {MADV_DONTNEED, MADV_FREE, MADV_PAGEOUT, MADV_DONTFORK, MADV_DOFORK, MADV_NOHUGEPAGE});
   for (const long call :
        {raw::kPoll, SYS_recvfrom, SYS_sendto, SYS_futex, SYS_sched_yield, SYS_pread64, SYS_vmsplice,
-        SYS_msync, SYS_munlock, SYS_read, SYS_write, SYS_restart_syscall, SYS_exit}) {
+        SYS_msync, SYS_munlock, SYS_read, SYS_write, SYS_restart_syscall, SYS_exit_group}) {
     filter.allow(call);
   }
   filter.allow(SYS_mprotect, 2, {PROT_NONE});

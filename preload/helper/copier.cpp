@@ -149,7 +149,7 @@ long Copier::hold(Span span) {
 // With no memory for the copy there is no way on. The agent ends a process that loses its helper.
 void Copier::let_go(std::byte* frames, std::size_t bytes) {
   if (raw::call(SYS_read, state_[Offered::kHoldingOut], frames, bytes) != static_cast<long>(bytes))
-    raw::call(SYS_exit, 0);
+    raw::call(SYS_exit_group, 0);
 }
 
 Copier::Presence Copier::look_at(Span span) {

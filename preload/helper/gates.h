@@ -18,22 +18,23 @@ class TakingGate {
   explicit TakingGate(SharedBlock& block) : block_(block) {
     for (int yields = 0; yields < kMaxYields; ++yields) {
       if (block.agent_is_reading == 0) {
-        block.helper_is_taking = 1;
-        if ((is_open_ = block.agent_is_reading == 0)) break;
-        block.helper_is_taking = 0;
+        ++block.helper_is_taking;
+        if ((has_entered_ = block.agent_is_reading == 0)) break;
+        --block.helper_is_taking;
       }
       raw::call(SYS_sched_yield);
     }
-    is_open_ = is_open_ && block.order_is_cancelled == 0;
+    is_open_ = has_entered_ && block.order_is_cancelled == 0;
   }
   TakingGate(const TakingGate&) = delete;
-  ~TakingGate() { block_.helper_is_taking = 0; }
+  ~TakingGate() { block_.helper_is_taking -= has_entered_ ? 1 : 0; }
   bool is_open() const { return is_open_; }
 
  private:
   static constexpr int kMaxYields = 100'000;
 
   SharedBlock& block_;
+  bool has_entered_ = false;
   bool is_open_ = false;
 };
 

@@ -112,9 +112,10 @@ int run(void* argument) {
   if (!stand_apart(state) || !join(state)) return 0;
   state.stage.store(State::kServing, std::memory_order_release);  // To the acquire in start().
   futex_wake_all(state.stage);
+  state.workers.start(state, state.block().helpers_workers);
   confine(state);
   serve(state);
-  return 0;
+  return static_cast<int>(raw::call(SYS_exit_group, 0));
 }
 
 }  // namespace
@@ -126,11 +127,15 @@ Page map_area() {
                 area::kPages * kPageBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (raw::failed(start)) return 0;
   const Page first = static_cast<Page>(start) >> kPageShift;
-  const PageRange own{first + area::kStack, first + area::kStatistics};
   raw::call(SYS_munlock, start, area::kPages * kPageBytes);
-  raw::advise(own, MADV_NOHUGEPAGE);
   raw::advise({first, first + area::kPages}, MADV_DONTDUMP);
-  return raw::call(SYS_mprotect, own.address(), own.bytes(), PROT_READ | PROT_WRITE) == 0 ? first : 0;
+  raw::advise({first, first + area::kStatistics}, MADV_NOHUGEPAGE);
+  const auto open = [](PageRange pages) {
+    return raw::call(SYS_mprotect, pages.address(), pages.bytes(), PROT_READ | PROT_WRITE) == 0;
+  };
+  bool is_open = open({first + area::kStack, first + area::kStaging});
+  for (std::size_t part = 0; part < Order::kMaxParts; ++part) is_open &= open(area::staging_in(first, part));
+  return is_open ? first : 0;
 }
 
 const Failure* start(Directions& directions) {
@@ -143,8 +148,9 @@ const Failure* start(Directions& directions) {
   state.program_adopts_orphans = is_subreaper != 0 || state.program_id == 1;
   state.failure = {.step = "run its helper", .error = EPERM};
   // With no exit signal, `wait` never sees it.
-  const long id = processor::clone_task(CLONE_VM | CLONE_FILES | CLONE_SETTLS | CLONE_CHILD_CLEARTID, &state,
-                                        run, &state, &state.stage);
+  const long id =
+      processor::clone_task(CLONE_VM | CLONE_FILES | CLONE_SETTLS | CLONE_CHILD_CLEARTID,
+                            state.address_of(area::kStack + area::kStackPages), run, &state, &state.stage);
   if (raw::failed(id)) {
     state.did("start its helper", id);
     return &state.failure;

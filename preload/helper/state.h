@@ -4,6 +4,7 @@
 #include "preload/base/raw.h"
 #include "preload/base/sync.h"
 #include "preload/helper/helper.h"
+#include "preload/helper/worker_pool.h"
 
 namespace farheap::helper {
 
@@ -24,6 +25,7 @@ struct State {
   int socket = -1;
   OfferedDescriptors offered{};
   bool inherited_filter = false;
+  WorkerPool workers;
 
   int& operator[](Offered which) { return offered[static_cast<std::size_t>(which)]; }
   SharedBlock& block() const { return block_in(area); }
@@ -42,7 +44,7 @@ static_assert(sizeof(State) <= kPageBytes);
 bool join(State& state);
 // In orders.cpp.
 void carry_out(State& state);
-// In confine.cpp: gives up every system call that orders and ending do not need.
+// In confine.cpp: the calling thread gives up every system call that orders and ending do not need.
 void confine(State& state);
 
 }  // namespace farheap::helper

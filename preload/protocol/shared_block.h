@@ -51,7 +51,10 @@ struct Order {
     kQuit,
   };
 
+  static constexpr std::size_t kMaxParts = 4;
+
   Kind kind = Kind::kTake;
+  std::uint32_t parts = 1;  // So many threads may move its pages.
   bool moves = false;
   // What the helper does with a page that it would have to copy, while the process has pinned memory.
   bool copies_despite_pins = false;
@@ -84,7 +87,7 @@ struct SharedBlock {
   // Reading an event lets its caller go on, and ends the kernel's refusal to move pages. So the helper is in
   // no such call while the agent reads, and makes no more for this order if the agent has found an event.
   std::atomic<std::uint32_t> agent_is_reading;
-  std::atomic<std::uint32_t> helper_is_taking;
+  std::atomic<std::uint32_t> helper_is_taking;  // Counts its threads.
   std::atomic<std::uint32_t> order_is_cancelled;
   // madvise acts on whatever is at an address, so no wrapper replaces a mapping while the helper may call it.
   std::atomic<std::uint32_t> program_is_remapping;
@@ -99,6 +102,8 @@ struct SharedBlock {
   std::atomic<std::uint32_t> must_end;   // The agent has said why.
   // By the count of forks: whether that child has attached. The agent says if it has, and the child if not.
   std::array<std::atomic<std::uint32_t>, kVerdicts> verdicts;
+
+  std::uint32_t helpers_workers;  // How many it is to start.
 
   Call call;
   std::int64_t answer;
@@ -118,11 +123,20 @@ inline constexpr Page kStackTopPages = processor::kControlBlockIsAboveTls ? 2 : 
 namespace area {
 inline constexpr Page kStackPages = 16;
 inline constexpr Page kStack = 1;  // The helper's, above a guard.
-inline constexpr Page kHelperState = kStack + kStackPages;
+inline constexpr Page kWorkerStackPages = 4;
+inline constexpr Page kWorkerStacks = kStack + kStackPages;
+inline constexpr Page kHelperState = kWorkerStacks + (Order::kMaxParts - 1) * kWorkerStackPages;
 // Two pages, of which the agent keeps one write-protected: a write to it is a call that takes no system call.
 inline constexpr Page kDoorbells = kHelperState + 1;
-inline constexpr Page kStaging = kDoorbells + 2;  // Where the helper moves pages to.
-inline constexpr Page kStatistics = kStaging + TakeOrder::kMaxPages;
+// Where the helper moves pages to. A move holds the lock of a page table until every core has answered its
+// shootdown, so the parts of an order lie a table apart.
+inline constexpr Page kStaging = kDoorbells + 2;
+inline constexpr Page kPagesInTable = 512;
+constexpr PageRange staging_in(Page area, std::size_t part) {
+  const Page first = area + kStaging + part * kPagesInTable;
+  return {first, first + (TakeOrder::kMaxPages + part) / (part + 1)};
+}
+inline constexpr Page kStatistics = staging_in(0, Order::kMaxParts - 1).end;
 inline constexpr Page kStatisticsPages = 2;
 inline constexpr Page kBlock = kStatistics + kStatisticsPages;  // One file holds the block, then the frames.
 // Only these two are dumped. The first tells which core is this process's. Nothing else touches the second,

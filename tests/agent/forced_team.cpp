@@ -1,9 +1,13 @@
-// Linked in place of team.cpp: every loop is offered to four threads, whatever the load and the cores.
+// Linked in place of team.cpp: every loop and every order is offered to four threads, whatever the load and
+// the cores.
 #include "preload/agent/workers/team.h"
 
 namespace farheap {
 
-std::size_t Team::width() const { return 4; }  // NOLINT(readability-convert-member-functions-to-static)
+// NOLINTBEGIN(readability-convert-member-functions-to-static)
+std::size_t ThreadAllowance::spare_beside(std::size_t /*helpers*/) const { return 3; }
+std::size_t Team::width() const { return 4; }
+// NOLINTEND(readability-convert-member-functions-to-static)
 
 // Yielding lets the others in where there are few cores.
 void Team::run(std::size_t count, Duration /*work*/, const IndexTask& task) {

@@ -1,17 +1,23 @@
 // Loops of all sizes through a pool, with pauses in which its threads fall asleep. Under ThreadSanitizer it
-// also shows that plain memory passes safely between the owner and the workers.
+// also shows that plain memory passes safely between the owner and the workers. Then two teams earn their
+// threads.
 #include <algorithm>
+#include <array>
 #include <cstdio>
 #include <thread>
 #include <vector>
 
 #include "core/base/log.h"
 #include "core/base/random.h"
-#include "preload/agent/workers/worker_pool.h"
+#include "preload/agent/workers/team.h"
+#include "transport/os/clock.h"
 
-int main() {
-  using namespace farheap;
-  constexpr std::size_t kMostThreads = 4;
+namespace farheap {
+namespace {
+
+constexpr std::size_t kMostThreads = 4;
+
+void share_loops() {
   Random random{1};
   Counter started;
   std::size_t by_workers = 0;
@@ -35,4 +41,42 @@ int main() {
   }
   CHECK(started.get() == kMostThreads - 1 && by_workers > 0);
   std::printf("workers took %zu indices\n", by_workers);
+}
+
+// Tasks that sleep gain from threads however few the cores are.
+void load_until(Team& team, std::size_t width) {
+  constexpr std::chrono::milliseconds kTask{2};
+  for (const Instant end = deadline_in(std::chrono::seconds{60}); team.width() != width;) {
+    CHECK(monotonic_now() < end);
+    std::array<int, 8> visits{};
+    team.run(visits.size(), visits.size() * kTask, [&](std::size_t index) {
+      std::this_thread::sleep_for(kTask);
+      ++visits[index];
+    });
+    CHECK(std::ranges::count(visits, 1) == std::ssize(visits));
+    team.review(monotonic_now(), true);
+  }
+}
+
+void share_an_allowance() {
+  ThreadAllowance allowance{.most = kMostThreads};
+  Counter started;
+  Team first{allowance, started};
+  Team second{allowance, started};
+  load_until(first, kMostThreads);
+  CHECK(allowance.at_work == kMostThreads && started.get() > 0);
+  second.review(monotonic_now(), true);
+  first.review(monotonic_now(), true);
+  CHECK(second.width() == 1 && allowance.at_work <= kMostThreads);
+  first.review(monotonic_now(), false);
+  CHECK(first.width() == 1 && allowance.at_work == 1);
+  load_until(second, kMostThreads);
+}
+
+}  // namespace
+}  // namespace farheap
+
+int main() {
+  farheap::share_loops();
+  farheap::share_an_allowance();
 }

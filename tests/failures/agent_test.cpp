@@ -4,6 +4,8 @@
 #include <sys/syscall.h>
 
 #include <csignal>
+#include <filesystem>
+#include <sstream>
 #include <thread>
 
 #include "core/base/random.h"
@@ -23,11 +25,41 @@ pid_t task_serving(PagedHolder& holder, const std::string& name) {
   return std::stoi(run({"sh", "-c", script, std::to_string(holder.process().pid()), name}).out);
 }
 
-void kill_at_random_moments(const std::string& name, const char* route) {
+// A copy of the library, beside an agent that shares every loop and order among four threads.
+std::string library_with_workers(const TemporaryDirectory& directory) {
+  std::filesystem::copy_file(build_path("tests/agent/forced-agent"), directory / "farheap-agent");
+  std::filesystem::copy_file(library_path(), directory / "libfarheap.so");
+  return directory / "libfarheap.so";
+}
+
+// Their directories in /proc.
+std::vector<std::string> workers_of(pid_t helper) {
+  std::vector<std::string> workers;
+  for (const auto& task : std::filesystem::directory_iterator{"/proc/" + std::to_string(helper) + "/task"}) {
+    if (task.path().filename() != std::to_string(helper)) workers.push_back(task.path());
+  }
+  return workers;
+}
+
+// Adds up the number that follows `label`, and `skipped` more words, in a file of each task.
+std::uint64_t sum_over(const std::vector<std::string>& tasks, const char* file, std::string_view label,
+                       int skipped = 0) {
+  std::uint64_t sum = 0;
+  for (const std::string& task : tasks) {
+    const std::string text = read_file(task + file);
+    std::istringstream rest{text.substr(text.find(label) + label.size())};
+    std::string word;
+    for (int index = 0; index <= skipped; ++index) rest >> word;
+    sum += std::stoull(word);
+  }
+  return sum;
+}
+
+void kill_at_random_moments(const std::string& name, const char* route, const HolderOptions& options = {}) {
   const NodeProcess node{{.listen = "shm"}};
   Random random{1};
   for (const char* work : {"fill", "check", "churn", "rounds", "fill", "scatter", "fork", "churn"}) {
-    PagedHolder holder({{"FARHEAP_REMOTE", node.url()}, {"FARHEAP_EVICTION", route}});
+    PagedHolder holder({{"FARHEAP_REMOTE", node.url()}, {"FARHEAP_EVICTION", route}}, options);
     holder.order("fill");
     cr_assert_gt(holder.stat().count("far_bytes"), 0);
     const pid_t victim = task_serving(holder, name);
@@ -52,6 +84,53 @@ Test(agent, killing_it_ends_the_program_on_the_copying_route) {
 Test(agent, killing_the_helper_ends_the_program) { kill_at_random_moments("farheap-helper", "auto"); }
 Test(agent, killing_the_helper_ends_the_program_on_the_copying_route) {
   kill_at_random_moments("farheap-helper", "protect");
+}
+
+Test(agent, killing_either_ends_the_program_while_workers_take_pages) {
+  const TemporaryDirectory directory;
+  const HolderOptions options{.library = library_with_workers(directory)};
+  for (const char* name : {"farheap-agent", "farheap-helper"}) kill_at_random_moments(name, "auto", options);
+}
+
+Test(agent, lets_a_helper_start_the_threads_that_the_job_can_spare) {
+  const NodeProcess node;
+  for (const auto& [threads, workers] : {std::pair{"1", 0U}, {"3", 2U}, {"16", 3U}}) {
+    PagedHolder holder({{"FARHEAP_REMOTE", node.url()}, {"FARHEAP_THREADS", threads}});
+    holder.order("fill");
+    cr_assert_eq(workers_of(task_serving(holder, "farheap-helper")).size(), workers);
+    holder.finish();
+  }
+}
+
+Test(agent, has_a_helper_whose_workers_take_pages_are_confined_and_rest) {
+  const TemporaryDirectory directory;
+  const NodeProcess node;
+  PagedHolder holder({{"FARHEAP_REMOTE", node.url()}}, {.library = library_with_workers(directory)});
+  holder.order("fill");
+  if (holder.stat().text("eviction") != "move") cr_skip_test("this kernel cannot move pages");
+  const std::vector<std::string> workers = workers_of(task_serving(holder, "farheap-helper"));
+  cr_assert_eq(workers.size(), 3);
+
+  // An idle process gives up its frames, and whoever puts a page in one then takes a minor fault.
+  const auto faults = [&] { return sum_over(workers, "/stat", ")", 7); };
+  const std::uint64_t at_first = faults();
+  cr_assert(eventually([&] {
+    std::this_thread::sleep_for(std::chrono::milliseconds{200});
+    holder.order("fill");
+    return faults() >= at_first + 32;
+  }));
+  holder.order("check");
+
+  const std::uint64_t inherited = sum_over({"/proc/self"}, "/status", "Seccomp_filters:");
+  cr_assert(
+      eventually([&] { return sum_over(workers, "/status", "Seccomp_filters:") == 3 * (inherited + 1); }));
+  cr_assert(eventually([&] {
+    const std::uint64_t time_run = sum_over(workers, "/schedstat", "");
+    std::this_thread::sleep_for(std::chrono::milliseconds{300});
+    return sum_over(workers, "/schedstat", "") == time_run;
+  }));
+  holder.finish();
+  cr_assert(eventually([&] { return std::ranges::none_of(workers, exists); }));
 }
 
 Test(agent, ends_with_its_job) {

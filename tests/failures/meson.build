@@ -20,6 +20,6 @@ foreach name, choice : {
   test(
     name, failures_test, args: ['--filter', choice[1]] + (choice[0] == 'guest' ? ['--jobs=1'] : []),
     env: name.endswith('compressed') ? {'FARHEAP_COMPRESS': '1'} : {},
-    depends: [product, holder], suite: choice[0], timeout: 900,
+    depends: [product, holder, forced_agent], suite: choice[0], timeout: 900,
   )
 endforeach

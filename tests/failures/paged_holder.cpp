@@ -10,7 +10,7 @@ namespace {
 Arguments holder_command(const HolderOptions& options) {
   Arguments holder{build_path("tests/failures/holder"), std::to_string(options.heap_mib)};
   if (options.compresses) holder.emplace_back("compressible");
-  return concat(concat(options.prefix, launch_prefix(Launch::kBarePreload)), holder);
+  return concat(concat(options.prefix, {"env", "LD_PRELOAD=" + options.library}), holder);
 }
 
 ProcessOptions process_options(Environment settings, const HolderOptions& options,

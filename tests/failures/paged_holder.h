@@ -14,7 +14,8 @@ inline bool is_compression_forced() { return std::getenv("FARHEAP_COMPRESS") != 
 struct HolderOptions {
   unsigned heap_mib = is_compression_forced() ? 64 : 32;  // Nodes then hold as much either way.
   unsigned local_mib = 8;
-  Arguments prefix;                           // A command that runs the rest.
+  Arguments prefix;  // A command that runs the rest.
+  std::string library = library_path();
   bool compresses = is_compression_forced();  // Its data does.
 };
 

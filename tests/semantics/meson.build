@@ -33,7 +33,7 @@ sample = [
 ]
 with_workers = ['--agent', forced_agent.full_path()]
 runs = {
-  'sample-workers': ['process', ['--over=shm', '--compress', with_workers, sample]],
+  'sample-workers': ['process', ['--over=shm', '--compress', with_workers, sample, 'guard_pages']],
   'sample-move': ['process', ['--over=tcp', '--eviction=move', sample]],
   'sample-protect': ['process', ['--over=shm', '--eviction=protect', sample]],
   'sample-rdma': ['guest', ['--small', '--over=rdma', 'fork_both_overwrite', 'rdma_registration']],

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/base/workers.h"
 #include "preload/agent/processes/calls.h"
 #include "preload/protocol/uffd.h"
 #include "transport/os/system_error.h"
@@ -16,6 +17,8 @@ namespace {
 
 constexpr std::size_t kMessagesPerRead = 64;
 constexpr int kMaxReads = 16;
+// Fewer are taken sooner than a worker is woken.
+constexpr std::size_t kLeastPartPages = 16;
 // A few microseconds, which most of the helper's calls are within.
 constexpr int kGateSpins = 200;
 // Never written, so it is the kernel's one zero page many times over.
@@ -243,6 +246,7 @@ void ProcessMemory::take(const TakeOrder& order) {
   Order& shared = block().order;
   shared.take = order;
   shared.moves = route_.moves_now(view_->directory());
+  shared.parts = std::min(parallel_width(), order.page_count / kLeastPartPages);
   shared.may_protect_pinned = route_.can_protect_pinned();
   // Most processes that move have no page that must be copied, and are spared the look at their pins.
   shared.copies_despite_pins =

@@ -139,6 +139,7 @@ Status Process::greet(Hello::Purpose purpose, Descriptor socket, ProcessView vie
   is_returning_ = returns;
   if (returns) return {};
   become(Stage::kGreeted);
+  memory_.block().helpers_workers = job_.commons.threads.spare_beside(job_.commons.open_processes.load());
   memory_.block().ticket = ticket_;
   memory_.block().key = family_->key;
   memory_.mark_for_core(core_mark_);

@@ -4,6 +4,11 @@
 
 namespace farheap {
 
+std::size_t ThreadAllowance::spare_beside(std::size_t helpers) const {
+  const std::size_t threads = most.load();
+  return threads - std::min(threads, helpers);
+}
+
 std::size_t Team::width() const { return gauge_.width(); }
 
 void Team::run(std::size_t count, Duration work, const IndexTask& task) {

@@ -10,6 +10,9 @@ namespace farheap {
 
 // What the teams of a job share. Any thread.
 struct ThreadAllowance {
+  // The workers that a new helper may start, if there are then so many helpers.
+  std::size_t spare_beside(std::size_t helpers) const;
+
   std::atomic<std::size_t> most{1};
   std::atomic<std::size_t> at_work{0};  // Busy pager threads, and their workers.
 };

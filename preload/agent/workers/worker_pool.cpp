@@ -27,10 +27,8 @@ WorkerPool::~WorkerPool() {
 
 WorkerPool::OwnShare WorkerPool::run(std::size_t threads, std::size_t count, const IndexTask& task) {
   task_ = &task;
-  count_ = count;
   wanted_.store(threads - 1, std::memory_order_relaxed);
-  unfinished_.store(count, std::memory_order_relaxed);
-  unclaimed_.store(count, std::memory_order_release);
+  loop_.open(count);
   enlist(threads - 1);
   const OwnShare own{work(), monotonic_now()};
   await_workers();
@@ -59,23 +57,16 @@ void WorkerPool::enlist(std::size_t workers) {
 
 // Returns how many indices this thread took.
 std::size_t WorkerPool::work() {
-  std::size_t taken = 0;
-  for (std::size_t left = unclaimed_.load(std::memory_order_relaxed); left > 0;) {
-    if (!unclaimed_.compare_exchange_weak(left, left - 1, std::memory_order_acquire)) continue;
-    (*task_)(count_ - left);
-    ++taken;
-    // Sequentially consistent, as in `await_workers`: one of the two sees what the other has done.
-    if (unfinished_.fetch_sub(1) == 1 && owner_sleeps_.load()) {
-      const std::lock_guard lock{mutex_};
-      finished_.notify_one();
-    }
-    left = unclaimed_.load(std::memory_order_relaxed);
+  const std::size_t taken = loop_.work([this](std::size_t index) { (*task_)(index); });
+  if (taken > 0 && owner_sleeps_.load() && loop_.is_finished()) {
+    const std::lock_guard lock{mutex_};
+    finished_.notify_one();
   }
   return taken;
 }
 
 void WorkerPool::await_workers() {
-  const auto is_finished = [this] { return unfinished_.load() == 0; };
+  const auto is_finished = [this] { return loop_.is_finished(); };
   if (is_finished()) return;
   for (const Instant end = deadline_in(kOwnersSpin); monotonic_now() < end; processor::pause()) {
     if (is_finished()) return;

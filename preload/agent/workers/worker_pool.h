@@ -9,6 +9,7 @@
 #include <deque>
 #include <mutex>
 
+#include "core/base/shared_loop.h"
 #include "core/base/workers.h"
 #include "core/stats/counters.h"
 #include "transport/os/thread.h"
@@ -48,12 +49,9 @@ class WorkerPool {
   std::deque<Worker> workers_;
   bool was_refused_ = false;
 
-  // The next two are published by `unclaimed_`, and stay until `unfinished_` is zero.
+  SharedLoop loop_;
   const IndexTask* task_ = nullptr;
-  std::size_t count_ = 0;
   std::atomic<std::size_t> wanted_{0};  // Workers.
-  std::atomic<std::size_t> unclaimed_{0};
-  std::atomic<std::size_t> unfinished_{0};
 
   std::mutex mutex_;
   std::condition_variable finished_;
