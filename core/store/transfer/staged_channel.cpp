@@ -3,10 +3,14 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/base/workers.h"
+
 namespace farheap {
 namespace {
 
 constexpr std::uint32_t kCellsPerUrgentCell = 8;
+constexpr Duration kWorkToSeal = std::chrono::nanoseconds{800};
+constexpr Duration kWorkToCopy = std::chrono::nanoseconds{200};
 constexpr int kFiller = 0xa5;
 
 }  // namespace
@@ -25,6 +29,7 @@ StagedChannel::StagedChannel(std::unique_ptr<Channel> inner, PageCipher* cipher,
   CHECK(records >= kMinRecords);
   batch_.reserve(records);
   segments_.reserve(records);
+  crossing_.reserve(records);
 }
 
 Result<std::unique_ptr<Channel>> StagedChannel::create(std::unique_ptr<Channel> inner, PageCipher* cipher,
@@ -59,6 +64,9 @@ std::size_t StagedChannel::post(std::span<const Instruction> batch) {
     stage(instruction, *first, count);
   }
   if (batch_.empty()) return 0;
+  for_each_crossing([this](std::byte* page, std::byte* record) {
+    cipher_ != nullptr ? cipher_->seal(page, record) : void(std::memcpy(record, page, kPageBytes));
+  });
   if (batch_.back().mark == Mark::kNone) batch_.back().mark = Mark::kBarrier;
   const std::size_t accepted = inner_->post(batch_);
   for (const Instruction& refused : std::span(batch_).subspan(accepted)) unstage(refused.tag, false);
@@ -89,12 +97,7 @@ void StagedChannel::stage(const Instruction& instruction, std::uint32_t first, s
   for (const Segment& segment : instruction.segments) {
     for (std::byte* frame = segment.data; frame < segment.data + segment.bytes; frame += kPageBytes, ++cell) {
       cells_[cell].frame = frame;
-      if (reads) continue;
-      if (cipher_ != nullptr) {
-        cipher_->seal(frame, record(cell));
-      } else {
-        std::memcpy(record(cell), frame, kPageBytes);
-      }
+      if (!reads) crossing_.push_back({frame, record(cell)});
     }
   }
   cells_[first] = {.frame = cells_[first].frame, .tag = instruction.tag, .count = count, .reads = reads};
@@ -108,15 +111,16 @@ void StagedChannel::stage(const Instruction& instruction, std::uint32_t first, s
 void StagedChannel::unstage(std::uint32_t first, bool deliver) {
   const std::uint32_t end = first + cells_[first].count;
   for (std::uint32_t cell = first; cell < end; ++cell) {
-    std::byte* const frame = cells_[cell].frame;
+    if (deliver) crossing_.push_back({cells_[cell].frame, record(cell)});
     cells_[cell] = {};
-    if (!deliver) continue;
-    if (cipher_ == nullptr) {
-      std::memcpy(frame, record(cell), kPageBytes);
-    } else {
-      cipher_->open_or_fill(record(cell), frame);
-    }
   }
+}
+
+template <typename Cross>
+void StagedChannel::for_each_crossing(Cross cross) {
+  parallel_for(crossing_.size(), crossing_.size() * (cipher_ != nullptr ? kWorkToSeal : kWorkToCopy),
+               [&](std::size_t index) { cross(crossing_[index].page, crossing_[index].record); });
+  crossing_.clear();
 }
 
 void StagedChannel::promote(std::uint64_t tag) {
@@ -132,6 +136,9 @@ std::size_t StagedChannel::poll(std::span<Completion> completions) {
     completion.tag = cells_[first].tag;
     unstage(first, cells_[first].reads && completion.error == Error::kNone);
   }
+  for_each_crossing([this](std::byte* page, std::byte* record) {
+    cipher_ != nullptr ? cipher_->open_or_fill(record, page) : void(std::memcpy(page, record, kPageBytes));
+  });
   return count;
 }
 

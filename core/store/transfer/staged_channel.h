@@ -10,7 +10,7 @@
 
 namespace farheap {
 
-// Turns a page into the record that a node keeps, and back.
+// Turns a page into the record that a node keeps, and back. Several threads may do so at once.
 class PageCipher {
  public:
   virtual ~PageCipher() = default;
@@ -55,11 +55,19 @@ class StagedChannel final : public Channel {
     bool reads = false;
   };
 
+  // A page that is about to enter the buffer, or to leave it.
+  struct Crossing {
+    std::byte* page = nullptr;
+    std::byte* record = nullptr;
+  };
+
   StagedChannel(std::unique_ptr<Channel> inner, PageCipher* cipher, std::uint32_t records);
   std::byte* record(std::size_t cell) const { return buffer_.get() + cell * record_bytes_; }
   std::optional<std::uint32_t> find_cells(std::uint32_t count, bool urgent) const;
   void stage(const Instruction& instruction, std::uint32_t first, std::uint32_t count);
   void unstage(std::uint32_t first, bool deliver);
+  template <typename Cross>
+  void for_each_crossing(Cross cross);
 
   PageCipher* cipher_;
   std::uint32_t record_bytes_;
@@ -69,6 +77,7 @@ class StagedChannel final : public Channel {
   std::vector<Cell> cells_;
   std::vector<Instruction> batch_;
   std::vector<Segment> segments_;
+  std::vector<Crossing> crossing_;
   std::unique_ptr<Channel> inner_;  // Last, so that it lets go of the buffer before that is freed.
 };
 
