@@ -133,16 +133,21 @@ void Part::report() {
       outcome = is_same ? Taken::kUnchanged : Taken::kChanged;
     }
     block_.report.outcomes[position] = outcome;
-    changed_ += outcome == Taken::kChanged ? 1 : 0;
+    if (outcome != Taken::kChanged) continue;
+    if (begin_ == 0) put_in_frame(position, changed_);
+    ++changed_;
   }
 }
 
+// Not by memcpy, which the program may have replaced.
+void Part::put_in_frame(std::size_t position, std::size_t index) const {
+  if (frame(index) != contents(position)) processor::copy(frame(index), contents(position), kPageBytes);
+}
+
+// The first part knows its frames from the start, and has filled each while the page was in the cache.
 void Part::hand_over(std::size_t first_frame) {
-  for (std::size_t position = begin_; position < end_; ++position) {
-    if (block_.report.outcomes[position] != Taken::kChanged) continue;
-    // Not by memcpy, which the program may have replaced.
-    if (std::byte* const to = frame(first_frame++); to != contents(position))
-      processor::copy(to, contents(position), kPageBytes);
+  for (std::size_t position = begin_; begin_ != 0 && position < end_; ++position) {
+    if (block_.report.outcomes[position] == Taken::kChanged) put_in_frame(position, first_frame++);
   }
   if (!moves_ || raw::advise(staging_, MADV_DONTNEED) == 0) return;
   raw::call(SYS_munlock, staging_.address(), staging_.bytes());  // The program has called mlockall.

@@ -37,6 +37,7 @@ class Part {
   std::size_t move_some(PageRange whole, Copier* copier);
   void unshare(PageRange pages);
   void report();
+  void put_in_frame(std::size_t position, std::size_t index) const;
 
   State& state_;
   SharedBlock& block_ = state_.block();
