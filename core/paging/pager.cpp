@@ -20,10 +20,13 @@ constexpr std::uint64_t kRecordTablesDivisor = 8;
 
 constexpr std::uint64_t kMinBufferPages = 16;
 constexpr std::uint64_t kHeadroomPages = 1024;
-constexpr std::uint64_t kMaxReadAheadPages = 2048;
+constexpr std::uint64_t kReadAheadPages = 2048;
+constexpr std::uint64_t kReadAheadPagesOfThread = 512;
 // For what tables grow by in one turn.
 constexpr std::uint64_t kMarginPages = 16;
 constexpr std::size_t kUsualWaiters = 256;
+
+bool is_unrequested(PageState state) { return state == PageState::kFar || state == PageState::kEmpty; }
 
 }  // namespace
 
@@ -75,7 +78,8 @@ void Pager::apply_limit() {
   budget_pages_ = std::max({limit_pages - std::min(limit_pages, own_pages), least_pages, kMinBudgetPages});
   headroom_pages_ = std::min(budget_pages_ / kHeadroomDivisor, kHeadroomPages + 2 * pages_in_flight(path));
   state_.replacement.set_capacity(budget_pages_ - headroom_pages_);
-  prefetcher_.set_allowance(std::min(budget_pages_ / kReadAheadDivisor, kMaxReadAheadPages), path);
+  const std::uint64_t ahead = std::max(kReadAheadPages, kReadAheadPagesOfThread * census_.threads());
+  prefetcher_.set_allowance(std::min(budget_pages_ / kReadAheadDivisor, ahead), path, census_.threads());
 }
 
 // A process pays for no more of the tier than its own pages could take, and resident pages come first.
@@ -131,7 +135,7 @@ void Pager::on_taken(const TakeReport& report) {
   charge_job();  // Before any process of the job looks for room.
 }
 
-void Pager::on_fault(Page page) {
+void Pager::on_fault(Page page, std::uint32_t thread) {
   if (std::ranges::find(waiters_, page, &Waiter::page) != waiters_.end()) return;
   const std::optional<ManagedRange> managed = state_.ranges.find(page);
   const PageState state = state_.table.state_of(page);
@@ -142,25 +146,31 @@ void Pager::on_fault(Page page) {
     return;
   }
   state_.counters.faults.add();
+  census_.on_fault(thread);
   if (state_.probes != nullptr) state_.probes->fault(page);
   if (state == PageState::kFar) state_.counters.major_faults.add();
   const Instant now = state_.clock.now();
-  const bool unrequested = state == PageState::kFar || state == PageState::kEmpty;
-  const bool in_stream = unrequested && mode_ == Mode::kPaging && prefetcher_.on_fault(page, *managed);
-  waiters_.push_back(
-      {.page = page, .since = now, .in_stream = in_stream, .met_helper = state == PageState::kTaking});
+  const bool in_stream =
+      is_unrequested(state) && mode_ == Mode::kPaging && prefetcher_.on_fault(page, *managed);
+  waiters_.push_back({.page = page,
+                      .since = now,
+                      .in_stream = in_stream,
+                      .awaits_batch = in_stream && prefetcher_.will_bring(page),
+                      .met_helper = state == PageState::kTaking});
 }
 
 // Reading ahead comes first, since a stream's next batch may hold the very page that a thread waits for.
 bool Pager::request() {
   // Another process may have found slots scarce, and the next poll decides whether the store is full.
   bool busy = shed_copies_if_scarce();
+  bool is_reading_ahead = false;
   for (std::size_t left = parallel_width(); left > 0 && (mode_ == Mode::kRecalling ? recall() : read_ahead());
        --left) {
     charge_job();
     busy = true;
+    is_reading_ahead = mode_ == Mode::kPaging;
   }
-  busy |= retire_waiters([this](Waiter& waiter) { return serve(waiter); });
+  busy |= retire_waiters([&](Waiter& waiter) { return serve(waiter, is_reading_ahead); });
   charge_job();
   return busy;
 }
@@ -188,8 +198,19 @@ bool Pager::is_waiting() {
 
 bool Pager::read_ahead() {
   if (mode_ != Mode::kPaging || !prefetcher_.has_work() || !fetcher_.can_bring()) return false;
-  if (!has_room(prefetcher_.batch_pages() + waiters_.size())) return false;
-  prefetcher_.advance(!waiters_.empty());
+  // The thread that has waited longest for a stream goes first, with as much as there is room for.
+  bool is_awaited = false;
+  for (Waiter& waiter : waiters_) {
+    if (!waiter.awaits_batch) continue;
+    is_awaited = is_unrequested(state_.table.state_of(waiter.page)) && prefetcher_.promote(waiter.page);
+    if (is_awaited) break;
+    waiter.awaits_batch = false;
+  }
+  const std::uint64_t others = std::ranges::count(waiters_, false, &Waiter::awaits_batch);
+  std::uint64_t pages = prefetcher_.batch_pages();
+  while (is_awaited && pages > 1 && !has_room(pages + others)) pages /= 2;
+  if (!has_room(pages + others)) return false;
+  prefetcher_.advance(pages, !waiters_.empty());
   return true;
 }
 
@@ -231,11 +252,13 @@ bool Pager::has_page(const Waiter& waiter) {
   return true;
 }
 
-bool Pager::serve(Waiter& waiter) {
+bool Pager::serve(Waiter& waiter, bool is_reading_ahead) {
   if (has_page(waiter)) return true;
   const PageState state = state_.table.state_of(waiter.page);
   if (state == PageState::kArriving) fetcher_.promote(state_.table.at(waiter.page));
   if (state == PageState::kArriving || state == PageState::kTaking || !has_room(1)) return false;
+  // Many threads that were each given a page at a time would leave no time for their batches.
+  if (is_reading_ahead && waiter.awaits_batch && is_unrequested(state)) return false;
 
   PageEntry& entry = state_.table.at(waiter.page);
   if (state == PageState::kFar) {

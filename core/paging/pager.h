@@ -18,6 +18,7 @@
 #include "core/paging/fetch/fetcher.h"
 #include "core/paging/fetch/prefetcher.h"
 #include "core/paging/paging_state.h"
+#include "core/paging/policy/thread_census.h"
 
 namespace farheap {
 
@@ -42,8 +43,8 @@ class Pager {
     state_.is_recalling = mode == Mode::kRecalling;
   }
 
-  // A thread touched an absent page. Repeated and outdated reports are harmless.
-  void on_fault(Page page);
+  // The thread with this id touched an absent page. Repeated and outdated reports are harmless.
+  void on_fault(Page page, std::uint32_t thread = 0);
   void on_taken(const TakeReport& report);
   // Each does a bounded share of work, and is true if it did any.
   bool request();
@@ -99,7 +100,8 @@ class Pager {
     Page page = 0;
     Instant since;
     bool in_stream = false;
-    bool met_helper = false;  // Its page was being taken, so it may stay without an install that wakes it.
+    bool awaits_batch = false;  // A window that has yet to be read had its page, when last looked at.
+    bool met_helper = false;    // Its page was being taken, so it may stay without an install that wakes it.
   };
 
   std::uint64_t count(PageState state) const { return state_.table.count(state); }
@@ -116,7 +118,7 @@ class Pager {
   bool read_ahead();
   bool recall();
   // True once the thread has its page.
-  bool serve(Waiter& waiter);
+  bool serve(Waiter& waiter, bool is_reading_ahead);
   bool has_page(const Waiter& waiter);
   template <typename IsServed>
   bool retire_waiters(IsServed is_served);
@@ -131,6 +133,7 @@ class Pager {
   Evictor evictor_{state_};
   Prefetcher prefetcher_{state_, fetcher_};
 
+  ThreadCensus census_;
   std::vector<Waiter> waiters_;  // At most one for each of the program's threads.
   std::uint64_t limit_bytes_ = 0;
   std::uint64_t charged_pages_ = 0;  // To the job's room.

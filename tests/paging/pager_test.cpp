@@ -50,6 +50,76 @@ Test(pager, a_loop_over_linked_data_is_read_ahead_and_a_new_order_is_not) {
   }
 }
 
+namespace {
+
+// Threads that are faster than the pager: before each of its turns, each runs on to its next fault. Thread 0
+// touches pages at random until the others, which go through `pages` each, are done.
+struct Race {
+  Race(std::uint32_t threads, Page pages, Page stride) {
+    const auto rig = std::make_unique<InstantPager>(threads * pages / 4);
+    rig->scan(threads * pages * stride);
+    rig->counters.major_faults.set(0);
+    rig->counters.pages_fetched.set(0);
+    Random random{1};
+    Page stray = 0;
+    std::uint64_t stray_waited = 0;
+    std::vector<Page> done(threads);
+    const auto touch = [&](Page page, std::uint32_t thread) {
+      const bool is_there = rig->pager.table().state_of(page) == PageState::kResident;
+      if (!is_there) rig->pager.on_fault(page, thread);
+      return is_there;
+    };
+    for (bool is_running = true; std::exchange(is_running, false); rig->turn()) {
+      for (int left = 16; left > 0 && touch(stray, 0); --left, stray_waited = 0)
+        stray = random.below(pages * stride);
+      longest_stray_wait = std::max(longest_stray_wait, ++stray_waited);
+      for (std::uint32_t thread = 1; thread < threads; ++thread) {
+        while (done[thread] < pages && touch((thread * pages + done[thread]) * stride, thread))
+          ++done[thread];
+        is_running |= done[thread] < pages;
+      }
+    }
+    rig->run();
+    faults = rig->counters.major_faults.get();
+    fetched = rig->counters.pages_fetched.get();
+  }
+
+  std::uint64_t faults = 0;
+  std::uint64_t fetched = 0;
+  std::uint64_t longest_stray_wait = 0;  // In turns.
+};
+
+}  // namespace
+
+Test(pager, many_threads_that_outrun_it_are_each_read_ahead_and_take_turns) {
+  constexpr Page kPages = 4096;
+  for (const auto& [threads, stride] : {std::pair{12U, 1U}, {12U, 3U}, {64U, 1U}, {128U, 1U}}) {
+    const Race race{threads, kPages, stride};
+    const Page wanted = threads * kPages;
+    cr_expect(race.faults < wanted / 12 && race.fetched > wanted / 2 && race.fetched < wanted * 11 / 10 &&
+                  race.longest_stray_wait <= threads + 4,
+              "%u threads, stride %u, %lu pages: %lu faults, %lu fetched, a wait of %lu turns", threads,
+              stride, wanted, race.faults, race.fetched, race.longest_stray_wait);
+  }
+}
+
+Test(pager, does_not_read_a_window_that_its_stream_has_passed) {
+  const auto rig = std::make_unique<InstantPager>(8 * kLimitPages);
+  Pager& pager = rig->pager;
+  // The pages come by other means, while the pager gets no turn in which to read ahead.
+  constexpr Page kReached = 1000;
+  for (Page page = 0, step = 1; page < kReached; page += step, step = page < 3 ? 1 : 4) {
+    pager.on_fault(kMiB + page);
+    pager.note_present({kMiB + page, kMiB + page + step});
+    pager.complete();
+  }
+  const PageRange behind{kMiB, kMiB + kReached / 4};
+  pager.discard(behind);
+  rig->run();
+  cr_expect_eq(pager.table().find_first(behind, [](const PageEntry& /*entry*/) { return true; }), behind.end);
+  cr_expect(pager.table().state_of(kMiB + kReached + 8) == PageState::kResident);
+}
+
 Test(pager, history_keeps_within_its_bound) {
   History history;
   Random random{1};

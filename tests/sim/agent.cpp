@@ -86,7 +86,7 @@ void Simulation::tell_news(Process& process) {
   // As when a job's budget is shared out anew.
   if (process.has_news && random_.one_in(4))
     process.pager->set_limit(pager_limit_bytes_ - random_.below(12) * kPageBytes);
-  for (const Page page : std::exchange(process.faults, {})) process.pager->on_fault(page);
+  for (const Page page : std::exchange(process.faults, {})) process.pager->on_fault(page, page % 16);
 }
 
 void Simulation::follow_loss(Process& process) {

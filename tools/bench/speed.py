@@ -1,6 +1,5 @@
 """farheap against kernel swap, plain memory and itself."""
 
-import os
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -119,19 +118,20 @@ def overhead(plan: Plan) -> list[Table]:
 
 
 def threads(plan: Plan) -> list[Table]:
-    many = max(8, min(12, len(os.sched_getaffinity(0))))
+    many = 12
 
     def measure(name: str, over: Medium, mib: int) -> Row:
         swap = under_swap(mib // 4, mib)
         contenders: Contenders = {
             "1 thread": partial(time_paged_pattern, over, name, mib),
             f"{many} threads": partial(time_paged_pattern, over, name, mib, many),
+            "64 threads": partial(time_paged_pattern, over, name, mib, 64),
         }
         if plan.swap and over == "shm":
             contenders["swap"] = partial(unless_killed, partial(time_pattern, swap, name, mib, many))
         return in_turn(f"{name}, {over}, {mib} MiB", plan.runs, contenders)
 
-    rows = [measure(name, over, plan.mib) for over in ("shm", "tcp") for name in ("scan", "random")]
+    rows = [measure(name, over, plan.mib) for over in ("shm", "tcp") for name in ("fill", "scan", "random")]
     rows.append(measure("random", LONG_LINK, plan.mib // 4))
     title = f"Seconds with a quarter local. Swap has {many} threads too"
     return [Table(title, rows).with_ratios(("1 thread", f"{many} threads"), ("swap", f"{many} threads"))]

@@ -8,7 +8,6 @@ namespace {
 // Bounds a step that finds the pages of a long window resident already.
 constexpr std::uint64_t kMaxPagesExamined = 4096;
 constexpr std::uint64_t kStreamMemoryPages = 4096;
-constexpr std::size_t kMaxWindowsSearched = 64;
 
 }  // namespace
 
@@ -39,7 +38,9 @@ class Prefetcher::Gathering {
   Arrival arrival_ = Arrival::kFresh;
 };
 
-void Prefetcher::set_allowance(std::uint64_t pages, const Path& path) {
+void Prefetcher::set_allowance(std::uint64_t pages, const Path& path, std::size_t threads) {
+  allowance_ = pages;
+  streams_.set_threads(threads);
   streams_.set_allowance(pages, pages_in_flight(path));
   neighbours_.set_page_cost(relative_page_cost(path));
 }
@@ -48,13 +49,13 @@ bool Prefetcher::on_fault(Page page, const ManagedRange& managed) {
   const bool far = state_.table.state_of(page) == PageState::kFar;
   if (far && (managed.traits & trait::kRandom) != 0) return false;
   const Streams::Verdict verdict = streams_.on_fault(
-      page,
-      {.sequential = (managed.traits & trait::kSequential) != 0, .requested = find_pending(page) != nullptr});
+      page, {.sequential = (managed.traits & trait::kSequential) != 0, .requested = will_bring(page)});
   const auto neighbour_hits = static_cast<std::uint64_t>(likely_hits_);
   likely_hits_ -= static_cast<float>(neighbour_hits);
   credit_hits(neighbour_hits +
               verdict.pages_reached * stream_far_pages_ / std::max<std::uint64_t>(stream_pages_, 1));
-  if (verdict.window) push({.window = *verdict.window});
+  if (verdict.in_stream) forget_outdated(verdict.stream, page);
+  if (verdict.window) push({.window = *verdict.window, .stream = verdict.stream});
   if (verdict.in_stream) promote(page);
   if (far && !verdict.in_stream && follow_history(page)) return true;
   consider_neighbours(page, verdict.in_stream);
@@ -81,21 +82,24 @@ void Prefetcher::note_stream_page(bool far) {
 }
 
 Prefetcher::Pending* Prefetcher::find_pending(Page page) {
-  const std::span<Pending> searched = windows().first(std::min(windows().size(), kMaxWindowsSearched));
-  const auto found = std::ranges::find_if(searched, [page](const Pending& pending) {
+  const std::span<Pending> all = windows();
+  const auto found = std::ranges::find_if(all, [page](const Pending& pending) {
+    if (!pending.is_stream()) return false;
     const std::uint64_t position = pending.window.position_of(page);
-    return pending.is_stream() && position >= pending.position && position < pending.window.count;
+    return position >= pending.position && position < pending.window.count;
   });
-  return found != searched.end() ? &*found : nullptr;
+  return found != all.end() ? &*found : nullptr;
 }
 
-// The program has caught up with the window that holds this page, so that one goes first.
-void Prefetcher::promote(Page page) {
+bool Prefetcher::will_bring(Page page) { return find_pending(page) != nullptr; }
+
+bool Prefetcher::promote(Page page) {
   Pending* const found = find_pending(page);
-  if (found == nullptr) return;
+  if (found == nullptr) return false;
   found->position = found->window.position_of(page);
   if (found->position >= found->window.marker_from) found->window.marker_from = Window::kNoMarker;
   std::rotate(windows().data(), found, found + 1);
+  return true;
 }
 
 void Prefetcher::consider_neighbours(Page page, bool in_stream) {
@@ -105,7 +109,10 @@ void Prefetcher::consider_neighbours(Page page, bool in_stream) {
     if (reach.pages == 0) return;
     const Window window{
         .first = page + static_cast<Page>(direction), .stride = direction, .count = reach.pages};
-    push({.window = window, .arrival = arrival, .likelihood = reach.likelihood});
+    push({.window = window,
+          .arrival = arrival,
+          .likelihood = reach.likelihood,
+          .good_until = state_.replacement.arrivals() + allowance_});
   };
   const Neighbours::Verdict verdict = neighbours_.on_fault(page, in_stream);
   bring(verdict.above, 1);
@@ -118,6 +125,16 @@ void Prefetcher::request(PageRange range) {
   });
 }
 
+// Windows that threads wait for go first, so others may be left until their pages have been used and evicted.
+void Prefetcher::forget_outdated(std::uint64_t stream, Page reached) {
+  const auto outdated = std::ranges::remove_if(windows(), [&](const Pending& pending) {
+    const Window& window = pending.window;
+    if (pending.stream != stream) return pending.good_until < state_.replacement.arrivals();
+    return static_cast<std::int64_t>(reached - window.at(window.count)) / window.stride >= 0;
+  });
+  queue_.resize(queue_.size() - outdated.size());
+}
+
 void Prefetcher::push(const Pending& pending) {
   if (windows().size() == kMaxWindows) pop();
   queue_.push_back(pending);
@@ -128,8 +145,8 @@ void Prefetcher::pop() {
   queue_.erase(queue_.begin(), queue_.begin() + static_cast<std::ptrdiff_t>(std::exchange(first_, 0)));
 }
 
-void Prefetcher::advance(bool thread_waiting) {
-  Gathering batch{sizer_.size()};
+void Prefetcher::advance(std::uint64_t max_pages, bool thread_waiting) {
+  Gathering batch{max_pages};
   while (has_work() && gather(windows().front(), batch)) pop();
   if (const std::span<const Page> pages = batch.in_order(); !pages.empty())
     fetcher_.bring(pages, batch.arrival());

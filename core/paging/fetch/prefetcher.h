@@ -26,19 +26,23 @@ class Prefetcher {
     queue_.reserve(kUsualWindows);
   }
 
-  // `pages` is how much all streams together may have read ahead.
-  void set_allowance(std::uint64_t pages, const Path& path);
+  // `pages` is how much all streams together may have read ahead, and `threads` how many follow them.
+  void set_allowance(std::uint64_t pages, const Path& path, std::size_t threads);
   std::uint64_t bytes() const { return history_.bytes(); }
 
   // For a fault on an empty or far page of `range`. True if it is part of a stream.
   bool on_fault(Page page, const ManagedRange& managed);
   void request(PageRange range);
+  // Whether a stream's window has yet to bring the page.
+  bool will_bring(Page page);
+  // The same, and if so the next batch begins with it.
+  bool promote(Page page);
 
   bool has_work() const { return first_ < queue_.size(); }
   // The room that the next batch would like.
   std::uint64_t batch_pages() const { return sizer_.size(); }
-  // Starts one batch. The fetcher must be able to take it.
-  void advance(bool thread_waiting);
+  // Starts a batch of at most `max_pages`. The fetcher must be able to take it.
+  void advance(std::uint64_t max_pages, bool thread_waiting);
 
  private:
   static constexpr std::size_t kUsualWindows = 64;
@@ -52,6 +56,8 @@ class Prefetcher {
     float likelihood = 0;     // That a neighbour is wanted.
     bool in_history = false;  // The window is of positions there, and not of pages.
     std::uint64_t position = 0;
+    std::uint64_t stream = 0;
+    std::uint64_t good_until = UINT64_MAX;  // In arrivals.
   };
   class Gathering;
 
@@ -60,11 +66,10 @@ class Prefetcher {
   void credit_hits(std::uint64_t pages);
   void note_stream_page(bool far);
   std::span<Pending> windows() { return std::span{queue_}.subspan(first_); }
-  // Null if no stream's window has yet to bring the page.
   Pending* find_pending(Page page);
-  void promote(Page page);
   // Why the window would bring this page, if it would.
   std::optional<Arrival> arrival_for(const Pending& pending, Page page) const;
+  void forget_outdated(std::uint64_t stream, Page reached);
   void push(const Pending& pending);
   void pop();
   // Moves through the window until it ends, which is true, or the batch can take no more.
@@ -78,6 +83,7 @@ class Prefetcher {
   BatchSizer sizer_{16, FetchBatch::kMaxPages};
   std::vector<Pending> queue_;  // From `first_` on. It grows only to a new high-water mark.
   std::size_t first_ = 0;
+  std::uint64_t allowance_ = 0;
   float likely_hits_ = 0;  // Among neighbours, and not yet counted.
   // Of the pages that streams have lately covered, those that had to be read. Both fade together.
   std::uint64_t stream_pages_ = 0;

@@ -1,6 +1,7 @@
 #include "core/paging/fetch/streams.h"
 
-#include <cstdlib>
+#include <algorithm>
+#include <functional>
 
 namespace farheap {
 namespace {
@@ -13,8 +14,10 @@ constexpr int kTrailPages = 32;
 constexpr int kMaxSkippedPages = 2;
 constexpr int kShortestWalkPages = 8;
 constexpr int kLongestWalkPages = 300;
-// A stream counts as running for this many faults after its last.
-constexpr std::uint64_t kRunningFaults = 64;
+constexpr std::size_t kStreamsOfOneThread = 32;
+constexpr std::size_t kStreamsOfEachOther = 4;
+// A stream counts as running for this many faults after its last, times the number that there can be.
+constexpr std::uint64_t kRunningFaults = 2;
 
 std::int64_t distance(Page from, Page to) { return static_cast<std::int64_t>(to - from); }
 
@@ -24,20 +27,27 @@ Window first_window(Page page, std::int64_t stride, std::uint64_t count) {
 
 }  // namespace
 
+void Streams::set_threads(std::size_t threads) {
+  const std::size_t size = kStreamsOfOneThread + kStreamsOfEachOther * (threads - 1);
+  if (size < streams_.size()) std::ranges::sort(streams_, std::greater{}, &Stream::last_used);
+  streams_.resize(size);
+  strays_.resize(size);
+}
+
 Streams::Verdict Streams::on_fault(Page page, Circumstances circumstances) {
   ++faults_;
   for (Stream& stream : streams_) {
     if (const std::optional<Verdict> verdict = follow(stream, page, circumstances.requested)) return *verdict;
   }
-  if (circumstances.sequential) return {.in_stream = true, .window = start(page, 1, largest_window())};
+  if (circumstances.sequential) return start(page, 1, largest_window());
   if (const std::int64_t walked = detect_walk(page); walked != 0) {
     const std::uint64_t count = std::min(std::abs(walked) / 2 + kMinWindowPages, largest_window());
-    return {.in_stream = true, .window = start(page, walked > 0 ? 1 : -1, count)};
+    return start(page, walked > 0 ? 1 : -1, count);
   }
   const std::int64_t stride = detect_stride(page);
   if (stride == 0) return {};
   const std::uint64_t count = kFirstWindowPages + std::min(in_flight_, largest_window() / 2);
-  return {.in_stream = true, .window = start(page, stride, confidence_ >= 0 ? count : kMinWindowPages)};
+  return start(page, stride, confidence_ >= 0 ? count : kMinWindowPages);
 }
 
 std::optional<Streams::Verdict> Streams::follow(Stream& stream, Page page, bool requested) {
@@ -51,7 +61,8 @@ std::optional<Streams::Verdict> Streams::follow(Stream& stream, Page page, bool 
 
   const bool is_new = stream.reached == last.first && last.marker_from != 0;
   const auto passed = static_cast<std::uint64_t>(distance(stream.reached, page) / last.stride) - 1;
-  Verdict verdict{.in_stream = true, .pages_reached = std::min(passed, stream.unproven_pages)};
+  Verdict verdict{
+      .in_stream = true, .pages_reached = std::min(passed, stream.unproven_pages), .stream = stream.id};
   stream.unproven_pages -= verdict.pages_reached;
   stream.reached = page;
   stream.last_used = faults_;
@@ -111,18 +122,19 @@ std::int64_t Streams::detect_stride(Page page) {
     }
     if (std::abs(step) < std::abs(nearest)) nearest = step;
   }
-  strays_[next_stray_++ % kHistory] = {page, nearest <= kMaxStridePages ? nearest : 0};
+  strays_[next_stray_++ % strays_.size()] = {page, nearest <= kMaxStridePages ? nearest : 0};
   return 0;
 }
 
-Window Streams::start(Page page, std::int64_t stride, std::uint64_t count) {
+Streams::Verdict Streams::start(Page page, std::int64_t stride, std::uint64_t count) {
   score(false);
   Stream& stream = *std::ranges::min_element(streams_, {}, &Stream::last_used);
-  stream = {.reached = page,
+  stream = {.id = faults_,
+            .reached = page,
             .window = first_window(page, stride, count),
             .unproven_pages = count,
             .last_used = faults_};
-  return stream.window;
+  return {.in_stream = true, .window = stream.window, .stream = stream.id};
 }
 
 // Every start costs a point and every start that is followed wins two, so one in two must pay.
@@ -134,7 +146,7 @@ std::uint64_t Streams::largest_window() const {
   std::uint64_t others_pages = 0;
   std::uint64_t running = 0;
   for (const Stream& stream : streams_) {
-    if (stream.window.count == 0 || faults_ - stream.last_used >= kRunningFaults) continue;
+    if (stream.window.count == 0 || faults_ - stream.last_used >= kRunningFaults * streams_.size()) continue;
     ++running;
     others_pages += stream.last_used == faults_ ? 0 : stream.window.count;
   }

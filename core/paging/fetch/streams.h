@@ -6,9 +6,10 @@
 // it works through this one. A stream whose marker is never reached simply stops.
 #pragma once
 
-#include <array>
 #include <cstdint>
+#include <cstdlib>
 #include <optional>
+#include <vector>
 
 #include "core/paging/table/page_table.h"
 
@@ -28,7 +29,9 @@ struct Window {
   // The inverse, which is `count` for a page that is not in the window.
   std::uint64_t position_of(Page page) const {
     const auto distance = static_cast<std::int64_t>(page - first);
-    return distance % stride == 0 ? std::min(static_cast<std::uint64_t>(distance / stride), count) : count;
+    if (static_cast<std::uint64_t>(stride > 0 ? distance : -distance) >= count * std::abs(stride))
+      return count;
+    return distance % stride == 0 ? distance / stride : count;
   }
 };
 
@@ -40,6 +43,7 @@ class Streams {
     bool in_stream = false;
     std::uint64_t pages_reached = 0;  // Read ahead earlier, and now shown to have been useful.
     std::optional<Window> window;
+    std::uint64_t stream = 0;  // Tells it from the others.
   };
 
   struct Circumstances {
@@ -47,7 +51,7 @@ class Streams {
     bool requested = false;   // The page is in a window that has yet to be read.
   };
 
-  explicit Streams(const PageTable& table) : table_(table) {}
+  explicit Streams(const PageTable& table) : table_(table) { set_threads(1); }
 
   // `pages` is how much all streams together may have read ahead, and `in_flight` how many a round trip
   // takes.
@@ -56,14 +60,15 @@ class Streams {
     in_flight_ = in_flight;
   }
 
+  // The faults of so many threads are interleaved, and more must be remembered for each.
+  void set_threads(std::size_t threads);
+
   // For a fault on a page that nothing is fetching.
   Verdict on_fault(Page page, Circumstances circumstances);
 
  private:
-  static constexpr std::size_t kMaxStreams = 32;
-  static constexpr std::size_t kHistory = 32;
-
   struct Stream {
+    std::uint64_t id = 0;
     Page reached = 0;  // The latest fault.
     Window window;     // The latest window; its count is zero in an unused stream.
     std::uint64_t unproven_pages = 0;
@@ -79,13 +84,13 @@ class Streams {
   bool could_have_walked(Page from, Page to, std::int64_t stride, int trail_pages) const;
   std::int64_t detect_walk(Page page);
   std::int64_t detect_stride(Page page);
-  Window start(Page page, std::int64_t stride, std::uint64_t count);
+  Verdict start(Page page, std::int64_t stride, std::uint64_t count);
   std::uint64_t largest_window() const;
   void score(bool useful);
 
   const PageTable& table_;
-  std::array<Stream, kMaxStreams> streams_{};
-  std::array<Stray, kHistory> strays_{};
+  std::vector<Stream> streams_;
+  std::vector<Stray> strays_;
   std::size_t next_stray_ = 0;
   std::uint64_t faults_ = 0;
   std::uint64_t allowance_ = 4 * kMaxWindowPages;

@@ -87,7 +87,7 @@ void ProcessMemory::take_in(const uffd_msg& message, PageRange copying, bool is_
     const Page page = fault.address >> kPageShift;
     if (copying.contains(page) && fault.feat.ptid == block().helper_id) return fill_for_helper(page);
     if (view_ != nullptr) placer_.on_fault(view_->directory(), fault.feat.ptid, page);
-    return new_faults.push_back({page, (fault.flags & UFFD_PAGEFAULT_FLAG_WP) != 0});
+    return new_faults.push_back({page, fault.feat.ptid, (fault.flags & UFFD_PAGEFAULT_FLAG_WP) != 0});
   }
   MappingChange change{.pages = pages_between(message.arg.remove.start, message.arg.remove.end),
                        .is_inline = is_inline};

@@ -22,6 +22,7 @@ namespace farheap {
 
 struct Fault {
   Page page = 0;
+  std::uint32_t thread = 0;
   bool is_protected = false;  // The page is there, and write-protected.
 };
 

@@ -104,7 +104,7 @@ bool Process::take_faults() {
     } else {
       if (state == PageState::kEmpty && !pager_->ranges().find(fault.page))
         space_->follow_growth_to(fault.page);
-      pager_->on_fault(fault.page);
+      pager_->on_fault(fault.page, fault.thread);
     }
   }
   const bool had_any = !memory_.new_faults.empty();
