@@ -78,8 +78,8 @@ void Pager::apply_limit() {
   budget_pages_ = std::max({limit_pages - std::min(limit_pages, own_pages), least_pages, kMinBudgetPages});
   headroom_pages_ = std::min(budget_pages_ / kHeadroomDivisor, kHeadroomPages + 2 * pages_in_flight(path));
   state_.replacement.set_capacity(budget_pages_ - headroom_pages_);
-  const std::uint64_t ahead = std::max(kReadAheadPages, kReadAheadPagesOfThread * census_.threads());
-  prefetcher_.set_allowance(std::min(budget_pages_ / kReadAheadDivisor, ahead), path, census_.threads());
+  const std::uint64_t ahead = std::max(kReadAheadPages, kReadAheadPagesOfThread * prefetcher_.threads());
+  prefetcher_.set_allowance(std::min(budget_pages_ / kReadAheadDivisor, ahead), path);
 }
 
 // A process pays for no more of the tier than its own pages could take, and resident pages come first.
@@ -146,12 +146,11 @@ void Pager::on_fault(Page page, std::uint32_t thread) {
     return;
   }
   state_.counters.faults.add();
-  census_.on_fault(thread);
   if (state_.probes != nullptr) state_.probes->fault(page);
   if (state == PageState::kFar) state_.counters.major_faults.add();
   const Instant now = state_.clock.now();
   const bool in_stream =
-      is_unrequested(state) && mode_ == Mode::kPaging && prefetcher_.on_fault(page, *managed);
+      is_unrequested(state) && mode_ == Mode::kPaging && prefetcher_.on_fault(page, *managed, thread);
   waiters_.push_back({.page = page,
                       .since = now,
                       .in_stream = in_stream,

@@ -18,7 +18,6 @@
 #include "core/paging/fetch/fetcher.h"
 #include "core/paging/fetch/prefetcher.h"
 #include "core/paging/paging_state.h"
-#include "core/paging/policy/thread_census.h"
 
 namespace farheap {
 
@@ -133,7 +132,6 @@ class Pager {
   Evictor evictor_{state_};
   Prefetcher prefetcher_{state_, fetcher_};
 
-  ThreadCensus census_;
   std::vector<Waiter> waiters_;  // At most one for each of the program's threads.
   std::uint64_t limit_bytes_ = 0;
   std::uint64_t charged_pages_ = 0;  // To the job's room.

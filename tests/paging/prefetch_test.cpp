@@ -20,10 +20,11 @@ constexpr int kTouches = 20000;
 
 // A memory with no limit, in which whatever is asked for arrives at once.
 struct Reader {
-  void touch(Page page) {
+  void touch(Page page, std::uint32_t thread = 0) {
     if (is_present(page)) return;
     ++faults;
-    const std::optional<Window> window = streams.on_fault(page, {.sequential = sequential}).window;
+    const std::optional<Window> window =
+        streams.on_fault(page, {.sequential = sequential, .thread = thread}).window;
     bring(page);
     bool marked = false;
     for (std::uint64_t position = 0; window && position < window->count; ++position) {
@@ -92,6 +93,12 @@ Test(prefetch, interleaved_streams_are_each_followed) {
     }
   }
   cr_assert_lt(reader.faults, 12 * kTouches / 50, "%lu faults", reader.faults);
+}
+
+Test(prefetch, threads_that_take_turns_on_one_stream_share_it) {
+  Reader reader;
+  for (int i = 0; i < kTouches; ++i) reader.touch(kBase + i, i % 61);
+  cr_assert_lt(reader.faults, 40, "%lu faults", reader.faults);
 }
 
 Test(prefetch, a_stream_survives_random_faults_between_its_own) {

@@ -38,18 +38,19 @@ class Prefetcher::Gathering {
   Arrival arrival_ = Arrival::kFresh;
 };
 
-void Prefetcher::set_allowance(std::uint64_t pages, const Path& path, std::size_t threads) {
+void Prefetcher::set_allowance(std::uint64_t pages, const Path& path) {
   allowance_ = pages;
-  streams_.set_threads(threads);
   streams_.set_allowance(pages, pages_in_flight(path));
   neighbours_.set_page_cost(relative_page_cost(path));
 }
 
-bool Prefetcher::on_fault(Page page, const ManagedRange& managed) {
+bool Prefetcher::on_fault(Page page, const ManagedRange& managed, std::uint32_t thread) {
   const bool far = state_.table.state_of(page) == PageState::kFar;
   if (far && (managed.traits & trait::kRandom) != 0) return false;
-  const Streams::Verdict verdict = streams_.on_fault(
-      page, {.sequential = (managed.traits & trait::kSequential) != 0, .requested = will_bring(page)});
+  const Streams::Verdict verdict =
+      streams_.on_fault(page, {.sequential = (managed.traits & trait::kSequential) != 0,
+                               .requested = will_bring(page),
+                               .thread = thread});
   const auto neighbour_hits = static_cast<std::uint64_t>(likely_hits_);
   likely_hits_ -= static_cast<float>(neighbour_hits);
   credit_hits(neighbour_hits +

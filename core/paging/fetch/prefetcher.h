@@ -26,12 +26,14 @@ class Prefetcher {
     queue_.reserve(kUsualWindows);
   }
 
-  // `pages` is how much all streams together may have read ahead, and `threads` how many follow them.
-  void set_allowance(std::uint64_t pages, const Path& path, std::size_t threads);
+  // `pages` is how much all streams together may have read ahead.
+  void set_allowance(std::uint64_t pages, const Path& path);
+  // Those that have faulted lately.
+  std::size_t threads() const { return streams_.threads(); }
   std::uint64_t bytes() const { return history_.bytes(); }
 
   // For a fault on an empty or far page of `range`. True if it is part of a stream.
-  bool on_fault(Page page, const ManagedRange& managed);
+  bool on_fault(Page page, const ManagedRange& managed, std::uint32_t thread);
   void request(PageRange range);
   // Whether a stream's window has yet to bring the page.
   bool will_bring(Page page);

@@ -1,8 +1,5 @@
 #include "core/paging/fetch/streams.h"
 
-#include <algorithm>
-#include <functional>
-
 namespace farheap {
 namespace {
 
@@ -14,10 +11,10 @@ constexpr int kTrailPages = 32;
 constexpr int kMaxSkippedPages = 2;
 constexpr int kShortestWalkPages = 8;
 constexpr int kLongestWalkPages = 300;
-constexpr std::size_t kStreamsOfOneThread = 32;
-constexpr std::size_t kStreamsOfEachOther = 4;
-// A stream counts as running for this many faults after its last, times the number that there can be.
-constexpr std::uint64_t kRunningFaults = 2;
+// A stream counts as running for this many faults after its last.
+constexpr std::uint64_t running_faults(std::size_t threads) {
+  return std::max<std::uint64_t>(64, 8 * threads);
+}
 
 std::int64_t distance(Page from, Page to) { return static_cast<std::int64_t>(to - from); }
 
@@ -27,17 +24,15 @@ Window first_window(Page page, std::int64_t stride, std::uint64_t count) {
 
 }  // namespace
 
-void Streams::set_threads(std::size_t threads) {
-  const std::size_t size = kStreamsOfOneThread + kStreamsOfEachOther * (threads - 1);
-  if (size < streams_.size()) std::ranges::sort(streams_, std::greater{}, &Stream::last_used);
-  streams_.resize(size);
-  strays_.resize(size);
-}
-
 Streams::Verdict Streams::on_fault(Page page, Circumstances circumstances) {
   ++faults_;
-  for (Stream& stream : streams_) {
-    if (const std::optional<Verdict> verdict = follow(stream, page, circumstances.requested)) return *verdict;
+  thread_ = circumstances.thread;
+  census_.on_fault(thread_);
+  for (const std::span<Stream> some : streams()) {
+    for (Stream& stream : some) {
+      if (const std::optional<Verdict> verdict = follow(stream, page, circumstances.requested))
+        return *verdict;
+    }
   }
   if (circumstances.sequential) return start(page, 1, largest_window());
   if (const std::int64_t walked = detect_walk(page); walked != 0) {
@@ -46,7 +41,8 @@ Streams::Verdict Streams::on_fault(Page page, Circumstances circumstances) {
   }
   const std::int64_t stride = detect_stride(page);
   if (stride == 0) return {};
-  const std::uint64_t count = kFirstWindowPages + std::min(in_flight_, largest_window() / 2);
+  // Threads overlap their round trips.
+  const std::uint64_t count = kFirstWindowPages + std::min(in_flight_ / threads(), largest_window() / 2);
   return start(page, stride, confidence_ >= 0 ? count : kMinWindowPages);
 }
 
@@ -66,6 +62,7 @@ std::optional<Streams::Verdict> Streams::follow(Stream& stream, Page page, bool 
   stream.unproven_pages -= verdict.pages_reached;
   stream.reached = page;
   stream.last_used = faults_;
+  stream.thread = thread_;
   const std::int64_t position = distance(last.first, page) / last.stride;
   if (position < 0) {
     if (requested) return verdict;  // In the window before, which the pager has yet to finish.
@@ -100,12 +97,14 @@ bool Streams::could_have_walked(Page from, Page to, std::int64_t stride, int tra
 // Where neighbours come with each fault, a program that goes straight on faults only now and then, and at
 // no steady distance. Returns how far it has come since the last time, or zero.
 std::int64_t Streams::detect_walk(Page page) {
-  for (Stray& stray : strays_) {
-    const std::int64_t step = distance(stray.page, page);
-    if (std::abs(step) < kShortestWalkPages || std::abs(step) > kLongestWalkPages) continue;
-    if (!could_have_walked(stray.page, page, step > 0 ? 1 : -1, kLongestWalkPages)) continue;
-    stray = {};
-    return step;
+  for (const std::span<Stray> some : strays()) {
+    for (Stray& stray : some) {
+      const std::int64_t step = distance(stray.page, page);
+      if (std::abs(step) < kShortestWalkPages || std::abs(step) > kLongestWalkPages) continue;
+      if (!could_have_walked(stray.page, page, step > 0 ? 1 : -1, kLongestWalkPages)) continue;
+      stray = {};
+      return step;
+    }
   }
   return 0;
 }
@@ -113,27 +112,31 @@ std::int64_t Streams::detect_walk(Page page) {
 // Three faults in step make a stream. While streams have been paying, two adjacent ones are enough.
 std::int64_t Streams::detect_stride(Page page) {
   std::int64_t nearest = kMaxStridePages + 1;
-  for (Stray& stray : strays_) {
-    const std::int64_t step = distance(stray.page, page);
-    if (step == 0) continue;
-    if (step == stray.step || (std::abs(step) == 1 && confidence_ >= 0)) {
-      stray = {};
-      return step;
+  for (const std::span<Stray> some : strays()) {
+    for (Stray& stray : some) {
+      const std::int64_t step = distance(stray.page, page);
+      if (step == 0) continue;
+      if (step == stray.step || (std::abs(step) == 1 && confidence_ >= 0)) {
+        stray = {};
+        return step;
+      }
+      if (std::abs(step) < std::abs(nearest)) nearest = step;
     }
-    if (std::abs(step) < std::abs(nearest)) nearest = step;
   }
-  strays_[next_stray_++ % strays_.size()] = {page, nearest <= kMaxStridePages ? nearest : 0};
+  const Stray oldest = shared_.add(Stray{page, nearest <= kMaxStridePages ? nearest : 0, thread_});
+  if (oldest.page != 0) own_of(oldest.thread).add(oldest);
   return 0;
 }
 
 Streams::Verdict Streams::start(Page page, std::int64_t stride, std::uint64_t count) {
   score(false);
-  Stream& stream = *std::ranges::min_element(streams_, {}, &Stream::last_used);
-  stream = {.id = faults_,
-            .reached = page,
-            .window = first_window(page, stride, count),
-            .unproven_pages = count,
-            .last_used = faults_};
+  const Stream stream{.id = faults_,
+                      .reached = page,
+                      .window = first_window(page, stride, count),
+                      .unproven_pages = count,
+                      .last_used = faults_,
+                      .thread = thread_};
+  if (const Stream oldest = shared_.add(stream); oldest.window.count != 0) own_of(oldest.thread).add(oldest);
   return {.in_stream = true, .window = stream.window, .stream = stream.id};
 }
 
@@ -145,11 +148,15 @@ void Streams::score(bool useful) {
 std::uint64_t Streams::largest_window() const {
   std::uint64_t others_pages = 0;
   std::uint64_t running = 0;
-  for (const Stream& stream : streams_) {
-    if (stream.window.count == 0 || faults_ - stream.last_used >= kRunningFaults * streams_.size()) continue;
-    ++running;
-    others_pages += stream.last_used == faults_ ? 0 : stream.window.count;
-  }
+  const auto count = [&](std::span<const Stream> streams) {
+    for (const Stream& stream : streams) {
+      if (stream.window.count == 0 || faults_ - stream.last_used >= running_faults(threads())) continue;
+      ++running;
+      others_pages += stream.last_used == faults_ ? 0 : stream.window.count;
+    }
+  };
+  count(shared_.streams);
+  for (const auto& [thread, own] : own_) count(own.streams);
   // Each stream is up to two windows ahead. It may have a fair share, or what the others leave.
   const std::uint64_t total = allowance_ / 2;
   const std::uint64_t share =

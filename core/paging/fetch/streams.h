@@ -4,13 +4,21 @@
 // The pager cannot see a program use a page that is present, so one page of each window, its marker, is
 // left absent. The fault on it shows that the program has got that far, and starts the next window while
 // it works through this one. A stream whose marker is never reached simply stops.
+//
+// Any thread may go on with a stream that another began. But many threads would push each other's out, so
+// each also keeps the last few of its own that were.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstdint>
 #include <cstdlib>
+#include <map>
 #include <optional>
-#include <vector>
+#include <span>
+#include <utility>
 
+#include "core/paging/fetch/thread_census.h"
 #include "core/paging/table/page_table.h"
 
 namespace farheap {
@@ -49,9 +57,10 @@ class Streams {
   struct Circumstances {
     bool sequential = false;  // The program has said that it is a stream.
     bool requested = false;   // The page is in a window that has yet to be read.
+    std::uint32_t thread = 0;
   };
 
-  explicit Streams(const PageTable& table) : table_(table) { set_threads(1); }
+  explicit Streams(const PageTable& table) : table_(table) {}
 
   // `pages` is how much all streams together may have read ahead, and `in_flight` how many a round trip
   // takes.
@@ -60,8 +69,8 @@ class Streams {
     in_flight_ = in_flight;
   }
 
-  // The faults of so many threads are interleaved, and more must be remembered for each.
-  void set_threads(std::size_t threads);
+  // Those that have faulted lately.
+  std::size_t threads() const { return census_.threads(); }
 
   // For a fault on a page that nothing is fetching.
   Verdict on_fault(Page page, Circumstances circumstances);
@@ -73,12 +82,32 @@ class Streams {
     Window window;     // The latest window; its count is zero in an unused stream.
     std::uint64_t unproven_pages = 0;
     std::uint64_t last_used = 0;
+    std::uint32_t thread = 0;  // The latest to fault on it.
   };
   // A fault that no stream explained, and its distance from the nearest one before it.
   struct Stray {
     Page page = 0;
     std::int64_t step = 0;
+    std::uint32_t thread = 0;
   };
+  template <std::size_t size>
+  struct Recent {
+    // Each takes the place of the oldest, and returns that.
+    Stream add(const Stream& stream) {
+      return std::exchange(*std::ranges::min_element(streams, {}, &Stream::last_used), stream);
+    }
+    Stray add(const Stray& stray) { return std::exchange(strays[next_stray++ % size], stray); }
+
+    std::array<Stream, size> streams{};
+    std::array<Stray, size> strays{};
+    std::size_t next_stray = 0;
+  };
+  using Own = Recent<4>;
+
+  Own& own_of(std::uint32_t thread) { return own_[thread % ThreadCensus::kMaxThreads]; }
+  // Those that the current fault is held against.
+  std::array<std::span<Stream>, 2> streams() { return {shared_.streams, own_of(thread_).streams}; }
+  std::array<std::span<Stray>, 2> strays() { return {shared_.strays, own_of(thread_).strays}; }
 
   std::optional<Verdict> follow(Stream& stream, Page page, bool requested);
   bool could_have_walked(Page from, Page to, std::int64_t stride, int trail_pages) const;
@@ -89,9 +118,10 @@ class Streams {
   void score(bool useful);
 
   const PageTable& table_;
-  std::vector<Stream> streams_;
-  std::vector<Stray> strays_;
-  std::size_t next_stray_ = 0;
+  Recent<32> shared_;
+  std::map<std::uint32_t, Own> own_;
+  ThreadCensus census_;
+  std::uint32_t thread_ = 0;  // Of the current fault.
   std::uint64_t faults_ = 0;
   std::uint64_t allowance_ = 4 * kMaxWindowPages;
   std::uint64_t in_flight_ = 0;

@@ -60,8 +60,10 @@ void ReturnRates::on_absence_ended(Kind /*kind*/, std::uint32_t /*ticks*/, doubl
 void ReturnRates::tick(std::uint64_t /*capacity*/) { rates_.fill(0); }
 
 // NOLINTBEGIN(readability-convert-member-functions-to-static)
-void Prefetcher::set_allowance(std::uint64_t /*pages*/, const Path& /*path*/, std::size_t /*threads*/) {}
-bool Prefetcher::on_fault(Page /*page*/, const ManagedRange& /*managed*/) { return false; }
+void Prefetcher::set_allowance(std::uint64_t /*pages*/, const Path& /*path*/) {}
+bool Prefetcher::on_fault(Page /*page*/, const ManagedRange& /*managed*/, std::uint32_t /*thread*/) {
+  return false;
+}
 void Prefetcher::request(PageRange /*range*/) {}
 bool Prefetcher::will_bring(Page /*page*/) { return false; }
 bool Prefetcher::promote(Page /*page*/) { return false; }
