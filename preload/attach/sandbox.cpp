@@ -41,6 +41,7 @@ constexpr auto kHelper = std::to_array<Need>({
     {SYS_prctl, {PR_SET_NAME}},
     {SYS_mmap, {0, 0, PROT_NONE}},
     {SYS_mprotect, {0, 0, PROT_READ | PROT_WRITE}},
+    {SYS_mremap},
     {SYS_close_range},
     {SYS_getppid},
     {SYS_pidfd_open},
@@ -52,6 +53,7 @@ constexpr auto kHelper = std::to_array<Need>({
     {raw::kPoll},
     {SYS_waitid},
     {SYS_exit},
+    {SYS_exit_group},
 });
 
 // The helper does without these, but must not be killed for trying.

@@ -112,7 +112,9 @@ int run(void* argument) {
   if (!stand_apart(state) || !join(state)) return 0;
   state.stage.store(State::kServing, std::memory_order_release);  // To the acquire in start().
   futex_wake_all(state.stage);
-  state.workers.start(state, state.block().helpers_workers);
+  // A filter that we cannot see may kill for starting a thread, or kill one thread and leave the others
+  // waiting.
+  if (!state.inherited_filter) state.workers.start(state, state.block().helpers_workers);
   confine(state);
   serve(state);
   return static_cast<int>(raw::call(SYS_exit_group, 0));
@@ -122,12 +124,14 @@ int run(void* argument) {
 
 Page map_area() {
   const std::uintptr_t library = round_down(reinterpret_cast<std::uintptr_t>(&map_area), kPageBytes);
-  const long start =
-      raw::call(SYS_mmap, library > 2 * kAreaDistance ? library - kAreaDistance : 0,
-                area::kPages * kPageBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  // It begins small, since after mlockall a new mapping counts against `ulimit -l`.
+  const long seed = raw::call(SYS_mmap, library > 2 * kAreaDistance ? library - kAreaDistance : 0, kPageBytes,
+                              PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (raw::failed(seed)) return 0;
+  raw::call(SYS_munlock, seed, kPageBytes);
+  const long start = raw::call(SYS_mremap, seed, kPageBytes, area::kPages * kPageBytes, MREMAP_MAYMOVE);
   if (raw::failed(start)) return 0;
   const Page first = static_cast<Page>(start) >> kPageShift;
-  raw::call(SYS_munlock, start, area::kPages * kPageBytes);
   raw::advise({first, first + area::kPages}, MADV_DONTDUMP);
   raw::advise({first, first + area::kStatistics}, MADV_NOHUGEPAGE);
   const auto open = [](PageRange pages) {

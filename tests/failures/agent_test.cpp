@@ -1,5 +1,7 @@
 // The agent and the helper can be killed, and a job can be cut off from its node at a bad moment.
 #include <criterion/criterion.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
@@ -30,6 +32,10 @@ std::string library_with_workers(const TemporaryDirectory& directory) {
   std::filesystem::copy_file(build_path("tests/agent/forced-agent"), directory / "farheap-agent");
   std::filesystem::copy_file(library_path(), directory / "libfarheap.so");
   return directory / "libfarheap.so";
+}
+
+void skip_under_a_filter() {
+  if (prctl(PR_GET_SECCOMP) != 0) cr_skip_test("a helper starts no workers under a seccomp filter");
 }
 
 // Their directories in /proc.
@@ -92,7 +98,20 @@ Test(agent, killing_either_ends_the_program_while_workers_take_pages) {
   for (const char* name : {"farheap-agent", "farheap-helper"}) kill_at_random_moments(name, "auto", options);
 }
 
+Test(agent, lets_no_helper_start_threads_under_a_filter) {
+  const sock_filter allow_all = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+  const sock_fprog filter{1, const_cast<sock_filter*>(&allow_all)};
+  cr_assert(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+            prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0);
+  const NodeProcess node;
+  PagedHolder holder({{"FARHEAP_REMOTE", node.url()}, {"FARHEAP_THREADS", "4"}});
+  holder.order("fill");
+  cr_assert(workers_of(task_serving(holder, "farheap-helper")).empty());
+  holder.finish();
+}
+
 Test(agent, lets_a_helper_start_the_threads_that_the_job_can_spare) {
+  skip_under_a_filter();
   const NodeProcess node;
   for (const auto& [threads, workers] : {std::pair{"1", 0U}, {"3", 2U}, {"16", 3U}}) {
     PagedHolder holder({{"FARHEAP_REMOTE", node.url()}, {"FARHEAP_THREADS", threads}});
@@ -103,6 +122,7 @@ Test(agent, lets_a_helper_start_the_threads_that_the_job_can_spare) {
 }
 
 Test(agent, has_a_helper_whose_workers_take_pages_are_confined_and_rest) {
+  skip_under_a_filter();
   const TemporaryDirectory directory;
   const NodeProcess node;
   PagedHolder holder({{"FARHEAP_REMOTE", node.url()}}, {.library = library_with_workers(directory)});
@@ -121,9 +141,7 @@ Test(agent, has_a_helper_whose_workers_take_pages_are_confined_and_rest) {
   }));
   holder.order("check");
 
-  const std::uint64_t inherited = sum_over({"/proc/self"}, "/status", "Seccomp_filters:");
-  cr_assert(
-      eventually([&] { return sum_over(workers, "/status", "Seccomp_filters:") == 3 * (inherited + 1); }));
+  cr_assert(eventually([&] { return sum_over(workers, "/status", "Seccomp_filters:") == 3; }));
   cr_assert(eventually([&] {
     const std::uint64_t time_run = sum_over(workers, "/schedstat", "");
     std::this_thread::sleep_for(std::chrono::milliseconds{300});
