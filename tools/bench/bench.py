@@ -31,7 +31,7 @@ PARTS: dict[str, tuple[Callable[[Plan], list[Table]], str]] = {
     "no-node": (network.no_node, "the programs with only this host's disk"),
     "aside": (network.aside, "FARHEAP_COMPRESS=auto against 0, where compressing cannot pay"),
     "overhead": (speed.overhead, "the programs with a limit above their peak, against plain jemalloc"),
-    "threads": (speed.threads, "scans and random faults from one thread and from many"),
+    "threads": (speed.threads, "filling, scans and random faults from one thread and from many"),
     "scale": (speed.scale, "a heap ten times the size"),
     "slowdown": (speed.slowdown, "time against the local share, also drawn as slowdown.svg"),
     "data-path": (papers.data_path, "the asynchronous data path against one blocking request per thread"),
