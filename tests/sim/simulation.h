@@ -139,10 +139,11 @@ class Simulation final : private Clock {
   Cluster cluster_;
   FaultInjector injector_;
   RemoteCounters counters_;
+  std::optional<TieredStore> lasting_tier_;  // A channel may read its buffers until the store is gone.
   Store store_;
   std::unique_ptr<PageStore> planted_below_tier_;
   std::unique_ptr<TierHost> tier_host_;
-  TieredStore tier_;
+  TieredStore& tier_;
   std::unique_ptr<PageStore> planted_store_;
   PageStore& pagers_store_ = planted_store_ != nullptr ? *planted_store_ : tier_;
   std::unique_ptr<TransferPool> transfers_;
