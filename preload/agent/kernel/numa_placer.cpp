@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "core/base/status.h"
+#include "core/paging/fetch/streams.h"
 #include "core/settings/text.h"
 #include "transport/host/proc_files.h"
 #include "transport/host/raw_call.h"
@@ -45,6 +46,8 @@ const std::vector<int>& nodes_of_processors() {
   return nodes;
 }
 
+Page distance(Page one, Page other) { return std::max(one, other) - std::min(one, other); }
+
 int node_of(int process_directory, std::uint32_t thread) {
   constexpr std::size_t kFieldAfterName = 36;
   const std::string stat =
@@ -59,28 +62,33 @@ int node_of(int process_directory, std::uint32_t thread) {
 
 void NumaPlacer::on_fault(int process_directory, std::uint32_t thread, Page page) {
   if (nodes_of_processors().empty()) return;
+  const Instant now = monotonic_now();
   auto faulter = std::ranges::find(faulters_, thread, &Faulter::thread);
   if (faulter == faulters_.end()) {
     if (faulters_.size() == kMaxFaulters)
-      faulters_.erase(std::ranges::min_element(faulters_, {}, &Faulter::located_at));
-    faulter = faulters_.insert(faulters_.end(), {.thread = thread});
+      faulters_.erase(std::ranges::min_element(faulters_, {}, &Faulter::faulted_at));
+    faulter = faulters_.insert(faulters_.end(), {.thread = thread, .first_seen_at = now});
   }
   faulter->page = page;
-  const Instant now = monotonic_now();
-  if (now - faulter->located_at <= kLocationLifetime) return;
-  *faulter = {thread, page, node_of(process_directory, thread), now};
-  // A thread that has gone quiet must not be taken for the owner of what others now touch.
-  std::erase_if(faulters_,
-                [now](const Faulter& other) { return now - other.located_at > 2 * kLocationLifetime; });
+  faulter->faulted_at = now;
+  // A new thread often moves, or pins itself, just after its first faults.
+  if (now - faulter->located_at > std::min(kLocationLifetime, (now - faulter->first_seen_at) / 8)) {
+    faulter->node = node_of(process_directory, thread);
+    faulter->located_at = now;
+  }
+  // A thread that has gone quiet must not be taken for the owner of what another now touches. Elsewhere it
+  // stays, since what was read ahead for it may have yet to arrive.
+  std::erase_if(faulters_, [&](const Faulter& other) {
+    return now - other.faulted_at > 2 * kLocationLifetime &&
+           distance(page, other.page) < Streams::kMaxWindowPages;
+  });
 }
 
 void NumaPlacer::prepare_for(Page page) const {
   thread_local int preferred = -1;
   if (faulters_.empty()) return;
-  const auto distance = [page](const Faulter& faulter) {
-    return std::max(page, faulter.page) - std::min(page, faulter.page);
-  };
-  const int node = std::ranges::min_element(faulters_, {}, distance)->node;
+  const auto from_page = [page](const Faulter& faulter) { return distance(page, faulter.page); };
+  const int node = std::ranges::min_element(faulters_, {}, from_page)->node;
   if (node < 0 || std::exchange(preferred, node) == node) return;
   std::bitset<kMaxNodes> mask;
   raw::call(SYS_set_mempolicy, MPOL_PREFERRED, &mask.set(node), kMaxNodes + 1);

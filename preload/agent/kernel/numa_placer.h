@@ -22,7 +22,9 @@ class NumaPlacer {
     std::uint32_t thread = 0;
     Page page = 0;
     int node = -1;
+    Instant first_seen_at{};
     Instant located_at{};
+    Instant faulted_at{};
   };
 
   std::vector<Faulter> faulters_;  // Empty where there is no choice to make.
