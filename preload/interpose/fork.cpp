@@ -154,18 +154,21 @@ struct ChildStart {
 
 // `make_child` returns as the kernel does.
 template <typename MakeChild>
-long fork_without_handlers(std::uint64_t flags, const void* child_stack, MakeChild make_child) {
+long fork_without_handlers(const CloneRequest& request, MakeChild make_child) {
   return until_child_runs([&]() -> long {
-    ChildStart start{runtime::NetworkChange{(flags & CLONE_NEWNET) != 0}};
+    ChildStart start{runtime::NetworkChange{(request.flags & CLONE_NEWNET) != 0}};
     if (!start.fork.emplace().is_prepared()) return -EAGAIN;
-    if (child_stack != nullptr) bring_in_stack(child_stack);
+    if (request.stack != nullptr) bring_in_stack(request.stack);
     bring_in_thread();
     const long child = make_child(start);
     if (child == 0) start.attach();
     if (child == 0) return 0;
     const runtime::Fork::Receipt receipt = start.fork->finish_in_parent(child > 0);
     start.fork.reset();
-    return child < 0 ? child : receipt.result_for(static_cast<int>(child));
+    if (child < 0) return child;
+    const long result = receipt.result_for(static_cast<int>(child));
+    if (result < 0 && (request.flags & CLONE_PIDFD) != 0) raw::call(SYS_close, *request.pidfd);
+    return result;
   });
 }
 
@@ -197,8 +200,8 @@ bool would_stop_other_threads(std::uint64_t flags) {
   return (flags & CLONE_VFORK) != 0 && __libc_single_threaded == 0;
 }
 
-long fork_by_system_call(long number, const std::array<long, 6>& arguments, std::uint64_t flags) {
-  return fork_without_handlers(flags, nullptr, [&](ChildStart&) { return raw::enter(number, arguments); });
+long fork_by_system_call(long number, const std::array<long, 6>& arguments, const CloneRequest& request) {
+  return fork_without_handlers(request, [&](ChildStart&) { return raw::enter(number, arguments); });
 }
 
 FARHEAP_EXPORT(int, __register_atfork, Handler before, Handler in_parent, Handler in_child, void* library) {
@@ -211,7 +214,7 @@ FARHEAP_EXPORT(pid_t, fork) { return fork_with_handlers(); }
 FARHEAP_EXPORT(long, _Fork) {
   if (!runtime::is_managing()) return FARHEAP_NEXT(_Fork)();
   return raw::with_errno(
-      fork_without_handlers(0, nullptr, [](ChildStart&) { return as_kernel_result(FARHEAP_NEXT(_Fork)()); }));
+      fork_without_handlers({}, [](ChildStart&) { return as_kernel_result(FARHEAP_NEXT(_Fork)()); }));
 }
 
 FARHEAP_EXPORT(long, clone, int (*body)(void*), void* stack, int flags, void* argument, pid_t* parent_id,
@@ -223,7 +226,8 @@ FARHEAP_EXPORT(long, clone, int (*body)(void*), void* stack, int flags, void* ar
     return real_clone(body, stack, flags, argument, parent_id, tls, child_id);
   }
   if (would_stop_other_threads(flags)) flags &= ~CLONE_VFORK;
-  return raw::with_errno(fork_without_handlers(flags, stack, [&](ChildStart& child) {
+  const CloneRequest request{.flags = static_cast<std::uint32_t>(flags), .stack = stack, .pidfd = parent_id};
+  return raw::with_errno(fork_without_handlers(request, [&](ChildStart& child) {
     CloneStart start{&child, body, argument};
     return as_kernel_result(real_clone(CloneStart::enter, stack, flags, &start, parent_id, tls, child_id));
   }));

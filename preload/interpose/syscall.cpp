@@ -24,7 +24,7 @@ using Arguments = std::array<long, 6>;
 
 // The start of clone3's argument.
 struct CloneArguments {
-  std::uint64_t flags, process_descriptor, child_id, parent_id, exit_signal, stack;
+  std::uint64_t flags, pidfd, child_id, parent_id, exit_signal, stack;
 };
 
 std::optional<long> call_on_memory(long number, const Arguments& arguments) {
@@ -57,6 +57,7 @@ std::optional<long> call_to_fork(long number, const Arguments& arguments) {
   CloneArguments clone{.flags = SIGCHLD};
   if (number == SYS_clone) {
     clone = {.flags = static_cast<std::uint64_t>(arguments[0]),
+             .pidfd = static_cast<std::uint64_t>(arguments[2]),
              .child_id = static_cast<std::uint64_t>(arguments[processor::kCloneChildIdArgument]),
              .stack = static_cast<std::uint64_t>(arguments[1])};
   } else if (number == SYS_clone3 && arguments[0] != 0 && arguments[1] >= static_cast<long>(sizeof clone)) {
@@ -70,7 +71,8 @@ std::optional<long> call_to_fork(long number, const Arguments& arguments) {
   // A child with a new stack does not return here, and so could not attach.
   if (clone.stack != 0 || would_stop_other_threads(clone.flags))
     return runtime::is_attached() ? std::optional{-EAGAIN} : std::nullopt;
-  return fork_by_system_call(number, arguments, clone.flags);
+  return fork_by_system_call(number, arguments,
+                             {.flags = clone.flags, .pidfd = reinterpret_cast<const int*>(clone.pidfd)});
 }
 
 long register_with_ring(const Arguments& arguments) {

@@ -152,6 +152,26 @@ CASE(fork_under_each_descriptor_limit) {
   REQUIRE(setrlimit(RLIMIT_NOFILE, &limit) == 0 && children > 0);
 }
 
+static int end_at_once(void* unused) { return unused != NULL; }
+
+// With so few descriptors a clone may fail, and after the kernel has made the child.
+CASE(failed_clone_leaves_no_pidfd) {
+  _Alignas(16) static char stack[1 << 16];
+  data = filled_heap(BIG, KEY(1));
+  const int lowest = dup(STDIN_FILENO), flags = CLONE_PIDFD | SIGCHLD;
+  REQUIRE(close(lowest) == 0 && setrlimit(RLIMIT_NOFILE, &(struct rlimit){lowest + 2, lowest + 2}) == 0);
+  for (int by_libc = 0; by_libc < 2; by_libc++) {
+    int pidfd = -1;
+    const pid_t child = by_libc ? clone(end_at_once, stack + sizeof stack, flags, NULL, &pidfd)
+                                : syscall(SYS_clone, (long)flags, 0L, &pidfd, 0L, 0L);
+    if (child == 0) _exit(0);
+    REQUIRE(child > 0 || errno == EAGAIN);
+    if (child > 0) CHECK_EXIT(child), REQUIRE(close(pidfd) == 0);
+    REQUIRE(fcntl(lowest, F_GETFD) < 0);
+  }
+  CHECK(data, BIG, KEY(1));
+}
+
 static atomic_bool has_forked_enough;
 
 static void* wipe_and_keep(void* p) {
