@@ -45,10 +45,6 @@ Pager::Pager(const PagerParts& parts, const Pager& parent) : state_(parts, paren
     if (entry.has_slot()) return state_.table.mark_far(entry, state_.replacement.departure_time());
     state_.release(state_.table.mark_empty(entry));
   });
-  state_.ranges.for_each(kAllPages, [this](ManagedRange managed) {
-    if ((managed.traits & trait::kDontFork) != 0) return unmap(managed.pages);
-    if ((managed.traits & trait::kWipeOnFork) != 0) discard(managed.pages);
-  });
   change_traits(kAllPages, 0, trait::kLocked | trait::kBeingPinned);  // A child inherits no lock or pin.
   set_limit(parent.limit_bytes_);
 }

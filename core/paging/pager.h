@@ -80,6 +80,8 @@ class Pager {
   // `from` stays managed, and empty. The two do not overlap.
   void move(PageRange from, Page to);
   void change_traits(PageRange range, Traits set, Traits clear);
+  // In a fork child, before its first fault: gives up what it has not inherited.
+  void follow_fork_advice();
   // These managed pages were made present by somebody else.
   void note_present(PageRange range);
 

@@ -64,6 +64,13 @@ void Pager::change_traits(PageRange range, Traits set, Traits clear) {
   });
 }
 
+void Pager::follow_fork_advice() {
+  state_.ranges.for_each(kAllPages, [this](ManagedRange managed) {
+    if ((managed.traits & trait::kDontFork) != 0) return unmap(managed.pages);
+    if ((managed.traits & trait::kWipeOnFork) != 0) discard(managed.pages);
+  });
+}
+
 void Pager::note_present(PageRange range) {
   for (Page page = range.begin; page < range.end; ++page) {
     PageEntry& entry = state_.table.at(page);

@@ -134,6 +134,20 @@ CASE(inline_wipeonfork) {
   CHECK(p, BIG, KEY(1));
 }
 
+// The middle of a mapping, so that it joins its neighbours again.
+static void fork_after_advice_is_taken_back(int advice, int undoing) {
+  char* p = filled_map(BIG, KEY(1));
+  REQUIRE(madvise(p + UNIT, BIG - 2 * UNIT, advice) == 0);
+  REQUIRE(inline_call(SYS_madvise, (long)p + UNIT, BIG - 2 * UNIT, undoing, 0, 0, 0) == 0);
+  pid_t child = must_fork();
+  CHECK(p, BIG, KEY(1));
+  if (child == 0) _exit(0);
+  CHECK_EXIT(child);
+}
+
+CASE(inline_keeponfork) { fork_after_advice_is_taken_back(MADV_WIPEONFORK, MADV_KEEPONFORK); }
+CASE(inline_dofork) { fork_after_advice_is_taken_back(MADV_DONTFORK, MADV_DOFORK); }
+
 static atomic_size_t discarded_bytes;
 
 static void* discard_first_half(void* p) {

@@ -157,6 +157,7 @@ void Simulation::fork(Process& parent) {
   change_mappings(parent, [&] {
     Process& child = start_process(&parent);
     child.is_excused = true;
+    child.pager->follow_fork_advice();
     for_each_page(window_, [&](Page page) {
       ModelPage model = (*parent.memory)[page];
       model.traits &= ~trait::kLocked;

@@ -58,7 +58,6 @@ Status AddressSpace::resume_in_child(const std::vector<PageRange>* maybe_present
                                           describe_errno(static_cast<int>(-result)))};
     }
   }
-  if (Status status = follow_inline_advice(); !status.ok()) return status;
   mark_again();
   if (maybe_present == nullptr) return {};
   for (const PageRange range : *maybe_present)
@@ -78,17 +77,15 @@ Status AddressSpace::resume_in_child(const std::vector<PageRange>* maybe_present
                                       touched << kPageShift)};
 }
 
-// In a fork child. No event tells of advice about forks.
-Status AddressSpace::follow_inline_advice() {
+// No event tells of advice about forks, so inline calls may have changed it. The child's mappings show what
+// the kernel went by.
+void AddressSpace::follow_fork_advice() {
   for (const Vma& vma : view_.read_vmas_in_full()) {
-    const std::optional<ManagedRange> managed = pager_.ranges().first_in(vma.pages);
-    const bool is_wiped = (vma.traits & trait::kWipeOnFork) != 0;
-    if (managed && is_wiped) pager_.discard(vma.pages);
-    if (managed && !is_wiped && (managed->traits & trait::kWipeOnFork) != 0)
-      return {Error::kUnsupported,
-              format_text("lacks the memory at %#lx, after an inline MADV_KEEPONFORK", vma.pages.address())};
+    const auto wiped = static_cast<Traits>(vma.traits & trait::kWipeOnFork);
+    if (vma.is_private_anonymous)
+      pager_.change_traits(vma.pages, wiped, (trait::kDontFork | trait::kWipeOnFork) & ~wiped);
   }
-  return {};
+  pager_.follow_fork_advice();
 }
 
 void AddressSpace::apply_changes() {

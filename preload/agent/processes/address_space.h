@@ -25,8 +25,9 @@ class AddressSpace {
   AddressSpace(Pager& pager, ProcessMemory& memory, const ProcessView& view)
       : pager_(pager), memory_(memory), view_(view) {}
 
-  // In a fork child. `maybe_present` came to the parent after the snapshot; null if that was too much to
-  // note.
+  // These two are for a fork child, in this order. `maybe_present` came to the parent after the snapshot;
+  // null if that was too much to note.
+  void follow_fork_advice();
   Status resume_in_child(const std::vector<PageRange>* maybe_present);
 
   // Follows the changes that have been read, once the helper has no order.
@@ -53,7 +54,6 @@ class AddressSpace {
  private:
   // Ranges that touch are taken as one, since splitting a mapping would break the program's mremap.
   std::vector<PageRange> stretches(Page from, std::size_t most, Traits without) const;
-  Status follow_inline_advice();
   bool must_put_off(Search search);
   void move(const MappingChange& change);
   bool is_worth_adopting(std::span<const Vma> vmas, std::size_t index) const;

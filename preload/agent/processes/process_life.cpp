@@ -171,6 +171,7 @@ Status Process::take_ready() {
   space_.emplace(*pager_, memory_, view_);
   throttle_.emplace(*pager_, memory_);
   if (birth_ == nullptr) return {};
+  space_->follow_fork_advice();
   if (std::ranges::any_of(birth_->changed,
                           [this](PageRange pages) { return pager_->first_absent(pages) < pages.end; })) {
     if (std::uint32_t pending = Verdict::kPending; birth_->verdict != nullptr)
