@@ -22,8 +22,8 @@ preload_sources = files(
 # The compiler must not turn its loops into calls of libc, which the program may have replaced.
 helper_lib = static_library(
   'farheap-helper',
-  'helper/anchor.cpp', 'helper/confine.cpp', 'helper/copier.cpp', 'helper/helper.cpp', 'helper/join.cpp',
-  'helper/orders.cpp', 'helper/part.cpp', 'helper/worker_pool.cpp',
+  'helper/anchor.cpp', 'helper/confine.cpp', 'helper/copier.cpp', 'helper/ending.cpp', 'helper/helper.cpp',
+  'helper/join.cpp', 'helper/orders.cpp', 'helper/part.cpp', 'helper/worker_pool.cpp',
   dependencies: transport_dep, cpp_args: guest_args + ['-fno-builtin'], gnu_symbol_visibility: 'hidden', pic: true,
 )
 

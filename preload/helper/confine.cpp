@@ -30,8 +30,17 @@ class Filter {
 
   void allow(long call, unsigned argument, std::initializer_list<unsigned long> values) {
     add(BPF_JMP | BPF_JEQ, call, 0, 2 * values.size() + 2);
-    load(offsetof(seccomp_data, args) + argument * sizeof(std::uint64_t));
+    load_argument(argument);
     for (const unsigned long value : values) allow(static_cast<long>(value));
+    refuse();
+  }
+
+  void allow_only_with(long call, unsigned long first, long second) {
+    add(BPF_JMP | BPF_JEQ, call, 0, 6);
+    load_argument(0);
+    add(BPF_JMP | BPF_JEQ, first, 0, 3);
+    load_argument(1);
+    allow(second);
     refuse();
   }
 
@@ -48,6 +57,7 @@ class Filter {
                       static_cast<std::uint8_t>(if_false), static_cast<std::uint32_t>(value)};
   }
   void load(std::size_t offset) { add(BPF_LD | BPF_W | BPF_ABS, offset); }
+  void load_argument(unsigned index) { load(offsetof(seccomp_data, args) + index * sizeof(std::uint64_t)); }
   void refuse() { add(BPF_RET, SECCOMP_RET_ERRNO | EPERM); }
 
   std::array<sock_filter, 96> code_;
@@ -68,6 +78,7 @@ void confine(State& state) {
     filter.allow(call);
   }
   filter.allow(SYS_mprotect, 2, {PROT_NONE});
+  filter.allow_only_with(SYS_prctl, PR_SET_DUMPABLE, 0);
   filter.allow(SYS_fcntl, 1, {F_SETFL});
   filter.allow(SYS_pidfd_getfd, 1, {2});
   filter.allow(SYS_pidfd_send_signal, 0, {static_cast<unsigned long>(state.program)});

@@ -10,10 +10,8 @@
 
 #include <csignal>
 #include <new>
-#include <string_view>
 
 #include "preload/helper/state.h"
-#include "preload/protocol/uffd.h"
 
 namespace farheap::helper {
 namespace {
@@ -21,9 +19,6 @@ namespace {
 // The area lies this far below the library, whose random address it thus shares. A program may unmap a range
 // and count on its still being free, so the kernel must not choose.
 constexpr std::uintptr_t kAreaDistance = std::uintptr_t{16} << 40;
-constexpr int kGraceMilliseconds = 1000;
-constexpr std::string_view kAgentIsGone =
-    "farheap: this job's agent was killed, and its far pages are lost with it\n";
 
 State& state_in(Page area) { return *reinterpret_cast<State*>((area + area::kHelperState) << kPageShift); }
 
@@ -43,49 +38,6 @@ bool stand_apart(State& state) {
   return state.did("watch the program", state.program) && raw::call(SYS_getppid) == state.program_id;
 }
 
-// False once the program has ended.
-bool await(State& state, int descriptor, int milliseconds) {
-  std::array<pollfd, 2> sources{
-      {{.fd = state.program, .events = POLLIN}, {.fd = descriptor, .events = POLLIN}}};
-  raw::poll(sources.data(), sources.size(), milliseconds);
-  return sources[0].revents == 0;
-}
-
-// Makes every access that waits for a page fail. That also ends a thread inside a system call, and the first
-// process of a container, which no signal of ours can.
-bool refuse_faults(int faults) {
-  uffd_msg message{};
-  if (raw::call(SYS_read, faults, &message, sizeof message) != sizeof message) return false;
-  const PageRange page = PageRange::single(message.arg.pagefault.address >> kPageShift);
-  if (message.event != UFFD_EVENT_PAGEFAULT) return true;
-  raw::call(SYS_mprotect, page.address(), kPageBytes, PROT_NONE);
-  uffd::wake(faults, page);
-  return true;
-}
-
-// As the kernel ends a process whose page it cannot read. One that handles the signal gets a moment to say
-// so.
-void end_program(State& state) {
-  std::uint64_t is_told = state.block().must_end.load(std::memory_order_relaxed);
-  if (is_told == 0)
-    raw::call(SYS_pread64, state[Offered::kJobStatistics], &is_told, sizeof is_told,
-              offsetof(PublishedJob, has_said_why));
-  // A filter that we cannot see may kill for this call.
-  const long errors =
-      is_told != 0 || state.inherited_filter ? -1 : raw::call(SYS_pidfd_getfd, state.program, 2, 0);
-  raw::call(SYS_pidfd_send_signal, state.program, SIGBUS, nullptr, 0);
-  const int faults = state[Offered::kFaults];
-  uffd::wake(faults, {256, (Page{1} << 35) - 1});  // Those whose fault the agent had read fault again.
-  for (int waited = 0; waited < kGraceMilliseconds && await(state, faults, 1); ++waited)
-    refuse_faults(faults);
-  raw::call(SYS_pidfd_send_signal, state.program, SIGKILL, nullptr, 0);
-  while (await(state, faults, -1)) refuse_faults(faults);
-  // Only now, since a thread that waited for a page may have held that file's lock.
-  pollfd room{.fd = static_cast<int>(errors), .events = POLLOUT};
-  if (errors >= 0 && raw::poll(&room, 1, kGraceMilliseconds) == 1)
-    raw::call(SYS_write, errors, kAgentIsGone.data(), kAgentIsGone.size());
-}
-
 // It outlasts the program until the agent says so, which may need the memory for a core.
 void serve(State& state) {
   SharedBlock& block = state.block();
@@ -97,8 +49,7 @@ void serve(State& state) {
     const std::uint32_t posted = block.orders_posted.load(std::memory_order_acquire);
     const bool has_order = posted != block.orders_done.load(std::memory_order_relaxed);
     if (has_order && block.order.kind == Order::Kind::kQuit) return;
-    if (received <= 0 || block.must_end.load(std::memory_order_relaxed) != 0)
-      return await(state, -1, 0) ? end_program(state) : void();
+    if (received <= 0 || block.must_end.load(std::memory_order_relaxed) != 0) return end_all(state);
     if (!has_order) continue;
     carry_out(state);
     block.orders_done.store(posted, std::memory_order_release);

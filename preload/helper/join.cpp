@@ -169,8 +169,9 @@ bool join(State& state) {
     if (!state.did("use userfaultfd", state[Offered::kFaults])) return false;
   }
   if (!get_offer(state)) return false;
-  for (const auto& [which, path] :
-       {std::pair{Offered::kMemory, "/proc/self/mem"}, {Offered::kPagemap, "/proc/self/pagemap"}}) {
+  for (const auto& [which, path] : {std::pair{Offered::kMemory, "/proc/self/mem"},
+                                    {Offered::kPagemap, "/proc/self/pagemap"},
+                                    {Offered::kMaps, "/proc/self/maps"}}) {
     if (state[which] < 0)
       state[which] = static_cast<int>(raw::call(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC));
   }

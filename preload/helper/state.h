@@ -44,6 +44,10 @@ static_assert(sizeof(State) <= kPageBytes);
 bool join(State& state);
 // In orders.cpp.
 void carry_out(State& state);
+// In ending.cpp. Waits for the descriptor, and is false once the program has ended.
+bool await(State& state, int descriptor, int milliseconds);
+// Ends the program, and any other task in its memory.
+void end_all(State& state);
 // In confine.cpp: the calling thread gives up every system call that orders and ending do not need.
 void confine(State& state);
 

@@ -59,7 +59,8 @@ enum class Offered : std::uint8_t {
   kHoldingOut,  // The two ends of a pipe that is the helper's alone.
   kHoldingIn,
   kStatus,
-  kPagemap,  // These four are for a helper that could not open them itself.
+  kMaps,  // These five are for a helper that could not open them itself.
+  kPagemap,
   kMemory,
   kDevice,
   kFaults,

@@ -4,6 +4,7 @@
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include <csignal>
 #include <filesystem>
@@ -79,6 +80,21 @@ void kill_at_random_moments(const std::string& name, const char* route, const Ho
   }
 }
 
+// Has the holder share its memory with a child, and lets `end` end the holder. Returns the child's wait
+// status.
+template <typename End>
+int outlive(PagedHolder& holder, End end) {
+  cr_assert_eq(prctl(PR_SET_CHILD_SUBREAPER, 1), 0);
+  holder.order("fill");
+  const pid_t child = std::stoi(holder.order("share"));
+  cr_assert_gt(holder.stat().count("far_bytes"), 0);
+  end();
+  cr_assert_neq(holder.process().wait().signal, 0);
+  int status = 0;
+  cr_assert(eventually([&] { return waitpid(child, &status, WNOHANG) == child; }), "the child hangs");
+  return status;
+}
+
 }  // namespace
 
 TestSuite(agent, .timeout = 240);
@@ -96,6 +112,40 @@ Test(agent, killing_either_ends_the_program_while_workers_take_pages) {
   const TemporaryDirectory directory;
   const HolderOptions options{.library = library_with_workers(directory)};
   for (const char* name : {"farheap-agent", "farheap-helper"}) kill_at_random_moments(name, "auto", options);
+}
+
+Test(agent, serves_a_child_that_lives_on_in_the_memory_of_a_killed_program) {
+  const NodeProcess node;
+  PagedHolder holder({{"FARHEAP_REMOTE", node.url()}});
+  cr_assert_eq(outlive(holder, [&] { holder.process().signal(SIGKILL); }), 0);
+}
+
+Test(agent, killing_it_ends_a_child_that_shares_the_memory) {
+  const NodeProcess node;
+  PagedHolder holder({{"FARHEAP_REMOTE", node.url()}});
+  cr_assert_eq(outlive(holder, [&] { kill(task_serving(holder, "farheap-agent"), SIGKILL); }), SIGSEGV);
+}
+
+Test(agent, ends_a_child_that_shares_the_memory_when_a_page_is_lost) {
+  NodeProcess node;
+  PagedHolder holder({{"FARHEAP_REMOTE", node.url()}, {"FARHEAP_TIMEOUT", "1s"}});
+  const auto lose_pages = [&] {
+    node.process().signal(SIGKILL);
+    holder.begin("check");
+  };
+  cr_assert_eq(outlive(holder, lose_pages), SIGSEGV);
+}
+
+// It must dump no core of its own, which would replace the program's.
+Test(agent, ends_a_child_that_shares_the_memory_once_far_pages_have_gone_into_a_core) {
+  if (read_file("/proc/sys/kernel/core_pattern").find_first_of("|@/") != std::string::npos)
+    cr_skip_test("this host does not dump cores in the working directory");
+  const NodeProcess node;
+  const TemporaryDirectory directory;
+  PagedHolder holder(
+      {{"FARHEAP_REMOTE", node.url()}},
+      {.prefix = {"bash", "-c", R"(cd "$0" && ulimit -c unlimited && exec "$@")", directory.path()}});
+  cr_assert_eq(outlive(holder, [&] { holder.process().signal(SIGABRT); }), SIGSEGV);
 }
 
 Test(agent, lets_no_helper_start_threads_under_a_filter) {

@@ -12,8 +12,11 @@
 //   leave       a child ends; its parent checks its own pages, and answers
 //   rounds      100 times: forks a child that reads a little and ends, and rewrites a part of the pages
 //   bare-fork   forks a child that ends at once
+//   share       starts a child that shares its memory, as that of vfork does, and gives its id after "done".
+//               Half a second after the holder has ended, that reads every page
 //   print       writes the heap to standard output
 #include <poll.h>
+#include <sched.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -163,6 +166,18 @@ void fork_bare() {
   await(child);
 }
 
+pid_t share(Heap& heap) {
+  alignas(16) static std::array<std::byte, 64 * kKiB> stack;
+  static const pid_t holder = ::getpid();
+  const auto outlive = [](void* shared) {
+    while (::getppid() == holder) ::usleep(1000);
+    ::usleep(500'000);
+    static_cast<const Heap*>(shared)->check_all();
+    return 0;
+  };
+  return ::clone(outlive, stack.data() + stack.size(), CLONE_VM | SIGCHLD, &heap);
+}
+
 void obey(Heap& heap) {
   for (std::string order = read_line(); !order.empty() && order != "leave"; order = read_line()) {
     std::string answer = "done ";
@@ -174,6 +189,7 @@ void obey(Heap& heap) {
     if (order == "fork") hand_over(heap);
     if (order == "rounds") fork_rounds(heap);
     if (order == "bare-fork") fork_bare();
+    if (order == "share") answer += std::to_string(share(heap));
     if (order == "print") heap.print();
     say(answer);
   }

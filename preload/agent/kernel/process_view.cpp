@@ -161,9 +161,7 @@ std::uint64_t ProcessView::helper_cpu_ns() const {
   return (std::chrono::seconds{used.tv_sec} + Duration{used.tv_nsec}).count();
 }
 
-Descriptor ProcessView::open_memory() const { return open_in(helper_directory_.get(), "mem"); }
-
-Descriptor ProcessView::open_status() const { return open_in(helper_directory_.get(), "status"); }
+Descriptor ProcessView::open_file(const char* name) const { return open_in(helper_directory_.get(), name); }
 
 bool ProcessView::has_left_helper() const {
   const std::string own = stack_start_in(read_in(directory_, "stat"));

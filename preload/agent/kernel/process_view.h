@@ -54,9 +54,8 @@ class ProcessView {
   // Empty once the helper has ended.
   std::string read_status() const;
   std::uint64_t helper_cpu_ns() const;
-  // These three are for the helper.
-  Descriptor open_memory() const;
-  Descriptor open_status() const;
+  // One in the helper's directory.
+  Descriptor open_file(const char* name) const;
   int pagemap() const { return pagemap_.get(); }
   // It has made an exec that no wrapper saw, and left the old address space to the helper.
   bool has_left_helper() const;

@@ -52,7 +52,7 @@ void Process::begin_core() {
 void Process::end_core() {
   const std::unique_ptr<CoreFile> core = std::move(memory_.core);
   if (core == nullptr) return;
-  core->fill_holes(pager_->table(), view_.open_memory().get());
+  core->fill_holes(pager_->table(), view_.open_file("mem").get());
   if (core->error() == 0 && stage_ == Stage::kServed) return;
   observer_.say(format_text("the core %s lacks far pages after all: %s", core->path().c_str(),
                             core->error() != 0 ? describe_errno(core->error()) : memory_.loss.c_str()));

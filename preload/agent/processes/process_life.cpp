@@ -111,8 +111,9 @@ Status Process::greet(Hello::Purpose purpose, Descriptor socket, ProcessView vie
   std::array<Descriptor, 2> holding;
   if (Status status = open_pipe(holding, kHoldingPages); !status.ok()) return status;
   view_ = std::move(view);
-  const Descriptor status = view_.open_status();
-  const Descriptor memory = view_.open_memory();
+  const Descriptor status = view_.open_file("status");
+  const Descriptor maps = view_.open_file("maps");
+  const Descriptor memory = view_.open_file("mem");
   const OfferedDescriptors offered = {returns ? -1 : memory_.block_file(),
                                       observer_.statistics_file(),
                                       job_.commons.statistics.file.get(),
@@ -123,6 +124,7 @@ Status Process::greet(Hello::Purpose purpose, Descriptor socket, ProcessView vie
                                       holding[0].get(),
                                       holding[1].get(),
                                       status.get(),
+                                      maps.get(),
                                       job_.commons.shares_pagemaps ? view_.pagemap() : -1,
                                       memory.get(),
                                       purpose == Hello::Purpose::kForkChild ? job_.commons.device.get() : -1,
