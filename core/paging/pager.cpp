@@ -145,12 +145,12 @@ void Pager::on_fault(Page page, std::uint32_t thread) {
   if (state_.probes != nullptr) state_.probes->fault(page);
   if (state == PageState::kFar) state_.counters.major_faults.add();
   const Instant now = state_.clock.now();
-  const bool in_stream =
-      is_unrequested(state) && mode_ == Mode::kPaging && prefetcher_.on_fault(page, *managed, thread);
+  const bool may_bring_more = is_unrequested(state) && mode_ == Mode::kPaging;
+  const auto verdict = may_bring_more ? prefetcher_.on_fault(page, *managed, thread) : Prefetcher::Verdict{};
   waiters_.push_back({.page = page,
                       .since = now,
-                      .in_stream = in_stream,
-                      .awaits_batch = in_stream && prefetcher_.will_bring(page),
+                      .in_stream = verdict.in_stream,
+                      .awaits_batch = verdict.in_next_batch,
                       .met_helper = state == PageState::kTaking});
 }
 

@@ -81,7 +81,7 @@ Page map_area() {
   if (raw::failed(seed)) return 0;
   raw::call(SYS_munlock, seed, kPageBytes);
   const long start = raw::call(SYS_mremap, seed, kPageBytes, area::kPages * kPageBytes, MREMAP_MAYMOVE);
-  if (raw::failed(start)) return 0;
+  if (raw::failed(start)) return raw::call(SYS_munmap, seed, kPageBytes), 0;
   const Page first = static_cast<Page>(start) >> kPageShift;
   raw::advise({first, first + area::kPages}, MADV_DONTDUMP);
   raw::advise({first, first + area::kStatistics}, MADV_NOHUGEPAGE);

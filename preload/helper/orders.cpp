@@ -22,8 +22,8 @@ void take(State& state) {
   bool has_copied = false;
   std::array<std::size_t, Order::kMaxParts + 1> first_frames{};
   for (std::size_t index = 0; index < count; ++index) {
-    has_copied |= !parts[index]->is_reported();
-    if (!parts[index]->is_reported()) parts[index]->take(&copier);
+    has_copied |= parts[index]->needs_copier();
+    if (parts[index]->needs_copier()) parts[index]->take(&copier);
     first_frames[index + 1] = first_frames[index] + parts[index]->changed_pages();
   }
 

@@ -3,7 +3,6 @@
 #include <sys/mman.h>
 
 #include <algorithm>
-#include <utility>
 
 #include "preload/helper/gates.h"
 #include "preload/protocol/uffd.h"
@@ -37,6 +36,7 @@ const std::byte* Part::contents(std::size_t position) const {
 }
 
 void Part::take(Copier* copier) {
+  needs_copier_ = false;
   if (moves_) uffd::watch(faults_, staging_, UFFDIO_REGISTER_MODE_MISSING);
   while (next_ < end_) {
     const std::size_t done = take_some(copier);
@@ -45,7 +45,7 @@ void Part::take(Copier* copier) {
   }
   // While it is watched, dropping it would be an event that the agent had to read.
   if (moves_) uffd::unwatch(faults_, staging_);
-  if (!std::exchange(lacks_copier_, false)) report();
+  if (!needs_copier_) report();
 }
 
 std::size_t Part::take_some(Copier* copier) {
@@ -65,8 +65,8 @@ std::size_t Part::note(std::size_t pages, Place place) {
 }
 
 std::size_t Part::copy_some(Span span, Copier* copier) {
-  lacks_copier_ = copier == nullptr;
-  if (lacks_copier_) return 0;
+  needs_copier_ = copier == nullptr;
+  if (needs_copier_) return 0;
   const Copier::Result result = copier->take(span, frame(next_));
   for (std::size_t index = 0; index < result.pages; ++index)
     places_[next_ + index] = (result.out >> index & 1) != 0 ? Place::kFrame : Place::kStays;
@@ -116,7 +116,6 @@ void Part::unshare(PageRange pages) {
 }
 
 void Part::report() {
-  is_reported_ = true;
   for (std::size_t position = begin_; position < end_; ++position) {
     Place& place = places_[position];
     // A move that fails may have done more than it says. A page of zeros that went unseen is no loss.

@@ -18,7 +18,7 @@ class Part {
   // Takes its pages out, and reports on each. With no copier it stops at the first that must be copied, and
   // has to be called again.
   void take(Copier* copier);
-  bool is_reported() const { return is_reported_; }
+  bool needs_copier() const { return needs_copier_; }
   std::size_t changed_pages() const { return changed_; }
   // Puts the changed pages in consecutive frames, from so far into those of the order, and frees the rest. A
   // page that was copied lies in the frame of its own position until then.
@@ -55,8 +55,7 @@ class Part {
   std::array<Place, TakeOrder::kMaxPages> places_{};
   PageRange unshared_;
   std::size_t changed_ = 0;
-  bool lacks_copier_ = false;
-  bool is_reported_ = false;
+  bool needs_copier_ = false;
 };
 
 }  // namespace farheap::helper

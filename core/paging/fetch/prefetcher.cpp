@@ -39,17 +39,16 @@ class Prefetcher::Gathering {
 };
 
 void Prefetcher::set_allowance(std::uint64_t pages, const Path& path) {
-  allowance_ = pages;
   streams_.set_allowance(pages, pages_in_flight(path));
   neighbours_.set_page_cost(relative_page_cost(path));
 }
 
-bool Prefetcher::on_fault(Page page, const ManagedRange& managed, std::uint32_t thread) {
+Prefetcher::Verdict Prefetcher::on_fault(Page page, const ManagedRange& managed, std::uint32_t thread) {
   const bool far = state_.table.state_of(page) == PageState::kFar;
-  if (far && (managed.traits & trait::kRandom) != 0) return false;
+  if (far && (managed.traits & trait::kRandom) != 0) return {};
   const Streams::Verdict verdict =
       streams_.on_fault(page, {.sequential = (managed.traits & trait::kSequential) != 0,
-                               .requested = will_bring(page),
+                               .requested = find_pending(page) != nullptr,
                                .thread = thread});
   const auto neighbour_hits = static_cast<std::uint64_t>(likely_hits_);
   likely_hits_ -= static_cast<float>(neighbour_hits);
@@ -57,10 +56,10 @@ bool Prefetcher::on_fault(Page page, const ManagedRange& managed, std::uint32_t 
               verdict.pages_reached * stream_far_pages_ / std::max<std::uint64_t>(stream_pages_, 1));
   if (verdict.in_stream) forget_outdated(verdict.stream, page);
   if (verdict.window) push({.window = *verdict.window, .stream = verdict.stream});
-  if (verdict.in_stream) promote(page);
-  if (far && !verdict.in_stream && follow_history(page)) return true;
+  const bool in_next_batch = verdict.in_stream && promote(page);
+  if (far && !verdict.in_stream && follow_history(page)) return {.in_stream = true};
   consider_neighbours(page, verdict.in_stream);
-  return verdict.in_stream;
+  return {verdict.in_stream, in_next_batch};
 }
 
 bool Prefetcher::follow_history(Page page) {
@@ -92,8 +91,6 @@ Prefetcher::Pending* Prefetcher::find_pending(Page page) {
   return found != all.end() ? &*found : nullptr;
 }
 
-bool Prefetcher::will_bring(Page page) { return find_pending(page) != nullptr; }
-
 bool Prefetcher::promote(Page page) {
   Pending* const found = find_pending(page);
   if (found == nullptr) return false;
@@ -113,7 +110,7 @@ void Prefetcher::consider_neighbours(Page page, bool in_stream) {
     push({.window = window,
           .arrival = arrival,
           .likelihood = reach.likelihood,
-          .good_until = state_.replacement.arrivals() + allowance_});
+          .good_until = state_.replacement.arrivals() + streams_.allowance()});
   };
   const Neighbours::Verdict verdict = neighbours_.on_fault(page, in_stream);
   bring(verdict.above, 1);

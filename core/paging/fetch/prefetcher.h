@@ -22,6 +22,11 @@ class Prefetcher {
   // Past this many, the oldest is forgotten.
   static constexpr std::size_t kMaxWindows = 4096;
 
+  struct Verdict {
+    bool in_stream = false;
+    bool in_next_batch = false;
+  };
+
   Prefetcher(PagingState& state, Fetcher& fetcher) : state_(state), fetcher_(fetcher) {
     queue_.reserve(kUsualWindows);
   }
@@ -32,12 +37,10 @@ class Prefetcher {
   std::size_t threads() const { return streams_.threads(); }
   std::uint64_t bytes() const { return history_.bytes(); }
 
-  // For a fault on an empty or far page of `range`. True if it is part of a stream.
-  bool on_fault(Page page, const ManagedRange& managed, std::uint32_t thread);
+  // For a fault on an empty or far page of `managed`.
+  Verdict on_fault(Page page, const ManagedRange& managed, std::uint32_t thread);
   void request(PageRange range);
-  // Whether a stream's window has yet to bring the page.
-  bool will_bring(Page page);
-  // The same, and if so the next batch begins with it.
+  // Whether a stream's window has yet to bring the page. If so, the next batch begins with it.
   bool promote(Page page);
 
   bool has_work() const { return first_ < queue_.size(); }
@@ -85,7 +88,6 @@ class Prefetcher {
   BatchSizer sizer_{16, FetchBatch::kMaxPages};
   std::vector<Pending> queue_;  // From `first_` on. It grows only to a new high-water mark.
   std::size_t first_ = 0;
-  std::uint64_t allowance_ = 0;
   float likely_hits_ = 0;  // Among neighbours, and not yet counted.
   // Of the pages that streams have lately covered, those that had to be read. Both fade together.
   std::uint64_t stream_pages_ = 0;

@@ -68,6 +68,7 @@ class Streams {
     allowance_ = pages;
     in_flight_ = in_flight;
   }
+  std::uint64_t allowance() const { return allowance_; }
 
   // Those that have faulted lately.
   std::size_t threads() const { return census_.threads(); }

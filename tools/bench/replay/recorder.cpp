@@ -61,11 +61,11 @@ void ReturnRates::tick(std::uint64_t /*capacity*/) { rates_.fill(0); }
 
 // NOLINTBEGIN(readability-convert-member-functions-to-static)
 void Prefetcher::set_allowance(std::uint64_t /*pages*/, const Path& /*path*/) {}
-bool Prefetcher::on_fault(Page /*page*/, const ManagedRange& /*managed*/, std::uint32_t /*thread*/) {
-  return false;
+Prefetcher::Verdict Prefetcher::on_fault(Page /*page*/, const ManagedRange& /*managed*/,
+                                         std::uint32_t /*thread*/) {
+  return {};
 }
 void Prefetcher::request(PageRange /*range*/) {}
-bool Prefetcher::will_bring(Page /*page*/) { return false; }
 bool Prefetcher::promote(Page /*page*/) { return false; }
 void Prefetcher::advance(std::uint64_t /*max_pages*/, bool /*thread_waiting*/) {}
 // NOLINTEND(readability-convert-member-functions-to-static)
