@@ -31,6 +31,7 @@ constexpr std::uint64_t kHeapTableBytes = 4 * kMiB;
 // The calls of a dormant process, for the agent that may come. One too many brings it.
 constinit std::array<Call, 512> journal{};
 constinit std::size_t journal_size = 0;
+constinit std::uint32_t remappings = 1;
 
 Phase phase() { return state.phase.load(std::memory_order_acquire); }
 
@@ -169,7 +170,7 @@ std::int64_t Transaction::call(const Call& request, std::span<const void* const>
 void Transaction::before_remapping() const {
   if (!is_attached()) return;
   SharedBlock& block = state.block();
-  block.program_is_remapping = 1;
+  block.program_is_remapping = remappings += 2;
   while (block.helper_is_advising != 0)
     futex_wait(block.helper_is_advising, 1, std::chrono::milliseconds{100});
 }

@@ -158,6 +158,19 @@ bool map_shared(State& state, Offered file, Page offset, Page pages, int protect
          state.did("map memory", raw::call(SYS_mprotect, start, pages * kPageBytes, protection));
 }
 
+int open_to_read(const char* path) {
+  return static_cast<int>(raw::call(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC));
+}
+
+bool send_ready(State& state, const Ready& ready, bool is_hidden) {
+  const int smaps = is_hidden && state[Offered::kMaps] >= 0 ? open_to_read("/proc/self/smaps") : -1;
+  const std::array passed{state[Offered::kFaults], state[Offered::kMaps], smaps};
+  const long sent =
+      send_packet(state.socket, &ready, sizeof ready, {passed.data(), smaps >= 0 ? passed.size() : 1});
+  if (smaps >= 0) raw::call(SYS_close, smaps);
+  return state.did("reach the agent", sent);
+}
+
 }  // namespace
 
 bool join(State& state) {
@@ -169,11 +182,11 @@ bool join(State& state) {
     if (!state.did("use userfaultfd", state[Offered::kFaults])) return false;
   }
   if (!get_offer(state)) return false;
+  const bool is_hidden = state[Offered::kMaps] < 0;
   for (const auto& [which, path] : {std::pair{Offered::kMemory, "/proc/self/mem"},
                                     {Offered::kPagemap, "/proc/self/pagemap"},
                                     {Offered::kMaps, "/proc/self/maps"}}) {
-    if (state[which] < 0)
-      state[which] = static_cast<int>(raw::call(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC));
+    if (state[which] < 0) state[which] = open_to_read(path);
   }
   const bool returns = purpose == Hello::Purpose::kReturn;
   Ready ready{.can_copy = Copier::is_possible(state)};
@@ -186,9 +199,7 @@ bool join(State& state) {
   if (!returns &&
       !map_shared(state, Offered::kStatistics, area::kStatistics, area::kStatisticsPages, PROT_READ))
     return false;
-  if (!state.did("reach the agent", send_packet(state.socket, &ready, sizeof ready,
-                                                {&state[Offered::kFaults], returns ? 0U : 1U})))
-    return false;
+  if (!send_ready(state, ready, is_hidden)) return false;
   raw::call(SYS_fcntl, state[Offered::kTripwire], F_SETOWN, raw::process_id());
   raw::call(SYS_fcntl, state[Offered::kTripwire], F_SETSIG, SIGKILL);
   // Last, since a fork child that fails must still have its parent's block in which to say so.

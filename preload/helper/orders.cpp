@@ -43,7 +43,8 @@ void mark(State& state) {
     const bool is_current = advising.is_open() && gate.is_open() && is_up_to_date(state);
     block.report.outcomes[index] = is_current ? Taken::kUnchanged : Taken::kSkipped;
     if (!is_current) continue;
-    raw::advise(order.take.runs[index], order.kind == Order::Kind::kMark ? MADV_DONTFORK : MADV_DOFORK);
+    if (!order.has_fork_advice[index])
+      raw::advise(order.take.runs[index], order.kind == Order::Kind::kMark ? MADV_DONTFORK : MADV_DOFORK);
     if (order.kind == Order::Kind::kMark) raw::advise(order.take.runs[index], MADV_NOHUGEPAGE);
   }
 }

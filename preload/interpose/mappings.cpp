@@ -100,25 +100,41 @@ void pass_on(PageRange pages, int advice) {
   }
 }
 
-// Older kernels report a move at its length before it shrank, and fill the growth of a locked mapping before
-// they report it at all, which the agent could not serve.
-long remap_attached(PageRange from, std::size_t new_bytes, int flags, std::uintptr_t target) {
-  const runtime::Transaction transaction;
-  transaction.before_remapping();
+// Older kernels report a move at its length before it shrank.
+long remap_unlocked(PageRange from, std::size_t new_bytes, int flags, std::uintptr_t target) {
   const PageRange to = checked_range(target, new_bytes);
   if (flags == (MREMAP_MAYMOVE | MREMAP_FIXED) && !to.empty() && to.size() < from.size() &&
       to.clipped_to(from).empty()) {
     raw::call(SYS_munmap, from.address() + to.bytes(), from.bytes() - to.bytes());
     from.end = from.begin + to.size();
   }
-  const bool grows = new_bytes > from.bytes();
-  const bool locked = grows && has_locked.load(std::memory_order_relaxed) &&
+  return raw::call(SYS_mremap, from.address(), from.bytes(), new_bytes, flags, target);
+}
+
+// The kernel fills the growth of a locked mapping before it reports a move, which the agent could not serve.
+// So it is unlocked to move.
+long remap_attached(PageRange from, std::size_t new_bytes, int flags, std::uintptr_t target) {
+  const runtime::Transaction transaction;
+  const bool locked = new_bytes > from.bytes() && has_locked.load(std::memory_order_relaxed) &&
                       raw::call(SYS_msync, from.address(), from.bytes(), MS_INVALIDATE) == -EBUSY;
+  // Growing in place finds what unlocking would hide: a lock on only a part, or too much locked. It fills
+  // the growth, so the helper must be free to make room.
+  const long in_place = locked ? raw::call(SYS_mremap, from.address(), from.bytes(), new_bytes, 0) : -ENOMEM;
+  if (raw::failed(in_place) && in_place != -ENOMEM) return in_place;
+  if (!raw::failed(in_place) && (flags & ~MREMAP_MAYMOVE) == 0) {
+    transaction.call({Kind::kExtend, 0, {from.end, PageRange::covering(in_place, new_bytes).end}});
+    return in_place;
+  }
+  transaction.before_remapping();
+  if (!raw::failed(in_place)) raw::call(SYS_mremap, from.address(), new_bytes, from.bytes(), 0);
   if (locked) raw::call(SYS_munlock, from.address(), from.bytes());
-  const long result = raw::call(SYS_mremap, from.address(), from.bytes(), new_bytes, flags, target);
+  const long result = remap_unlocked(from, new_bytes, flags, target);
   const PageRange now = raw::failed(result) ? from : PageRange::covering(result, new_bytes);
   if (now.size() > from.size()) transaction.call({Kind::kExtend, 0, {now.begin + from.size(), now.end}});
-  if (locked) raw::call(SYS_mlock2, now.address(), now.bytes(), MLOCK_ONFAULT);
+  if (!locked) return result;
+  raw::call(SYS_mlock2, now.address(), now.bytes(), MLOCK_ONFAULT);
+  transaction.after_remapping();
+  transaction.change_traits(now, trait::kLocked, 0);  // The agent may have looked meanwhile.
   return result;
 }
 

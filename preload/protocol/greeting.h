@@ -76,7 +76,7 @@ struct Reply {
   std::array<char, 252> refusal{};  // Empty, or why not.
 };
 
-// Passes the process's userfaultfd, unless the helper is returning.
+// Passes the process's userfaultfd, and then its maps and smaps if the agent could not open those.
 struct Ready {
   std::uint32_t can_move = 0;
   std::uint32_t can_copy = 0;

@@ -59,6 +59,8 @@ struct Order {
   // What the helper does with a page that it would have to copy, while the process has pinned memory.
   bool copies_despite_pins = false;
   bool may_protect_pinned = false;
+  // For marks: the program has itself said whether this run is part of a fork, and that stands.
+  std::array<bool, TakeOrder::kMaxRuns> has_fork_advice;
   TakeOrder take;
 };
 
@@ -90,7 +92,7 @@ struct SharedBlock {
   std::atomic<std::uint32_t> helper_is_taking;  // Counts its threads.
   std::atomic<std::uint32_t> order_is_cancelled;
   // madvise acts on whatever is at an address, so no wrapper replaces a mapping while the helper may call it.
-  std::atomic<std::uint32_t> program_is_remapping;
+  std::atomic<std::uint32_t> program_is_remapping;  // An odd number, another for each call.
   std::atomic<std::uint32_t> helper_is_advising;
   // The run that the helper is copying, whose own drop comes to the agent as one more event.
   std::atomic<Page> copying_begin;

@@ -14,6 +14,8 @@
 #include "core/base/random.h"
 #include "tests/failures/paged_holder.h"
 #include "tests/failures/silence.h"
+#include "transport/host/eviction_route.h"
+#include "transport/host/proc_files.h"
 
 namespace farheap::testing {
 namespace {
@@ -109,6 +111,7 @@ Test(agent, killing_the_helper_ends_the_program_on_the_copying_route) {
 }
 
 Test(agent, killing_either_ends_the_program_while_workers_take_pages) {
+  skip_under_a_filter();
   const TemporaryDirectory directory;
   const HolderOptions options{.library = library_with_workers(directory)};
   for (const char* name : {"farheap-agent", "farheap-helper"}) kill_at_random_moments(name, "auto", options);
@@ -180,6 +183,7 @@ Test(agent, has_a_helper_whose_workers_take_pages_are_confined_and_rest) {
   if (holder.stat().text("eviction") != "move") cr_skip_test("this kernel cannot move pages");
   const std::vector<std::string> workers = workers_of(task_serving(holder, "farheap-helper"));
   cr_assert_eq(workers.size(), 3);
+  cr_assert_eq(sum_over(workers, "/status", "Seccomp_filters:"), 3);
 
   // An idle process gives up its frames, and whoever puts a page in one then takes a minor fault.
   const auto faults = [&] { return sum_over(workers, "/stat", ")", 7); };
@@ -191,7 +195,6 @@ Test(agent, has_a_helper_whose_workers_take_pages_are_confined_and_rest) {
   }));
   holder.order("check");
 
-  cr_assert(eventually([&] { return sum_over(workers, "/status", "Seccomp_filters:") == 3; }));
   cr_assert(eventually([&] {
     const std::uint64_t time_run = sum_over(workers, "/schedstat", "");
     std::this_thread::sleep_for(std::chrono::milliseconds{300});
@@ -199,6 +202,24 @@ Test(agent, has_a_helper_whose_workers_take_pages_are_confined_and_rest) {
   }));
   holder.finish();
   cr_assert(eventually([&] { return std::ranges::none_of(workers, exists); }));
+}
+
+Test(agent, stops_moving_pages_once_it_finds_a_huge_one_where_that_is_unsafe) {
+  RouteFacts facts = read_route_facts(true, "");
+  facts.has_huge_pages = true;
+  if (!contains(reason_against_move(facts), "huge")) cr_skip_test("this kernel moves huge pages safely");
+  const NodeProcess node;
+  PagedHolder holder({{"FARHEAP_REMOTE", node.url()}});
+  holder.order("fill");
+  if (holder.stat().text("eviction") != "move") cr_skip_test("pages are not moved on this host");
+  holder.order("huge");
+  const std::string totals = read_file("/proc/" + std::to_string(holder.process().pid()) + "/smaps_rollup");
+  if (proc_field(totals, "AnonHugePages:") == 0) cr_skip_test("the kernel gave no huge page");
+  cr_assert(eventually([&] {
+    holder.order("check");
+    return holder.stat().text("eviction") == "protect";
+  }));
+  holder.finish();
 }
 
 Test(agent, ends_with_its_job) {

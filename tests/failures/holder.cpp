@@ -13,10 +13,12 @@
 //   rounds      100 times: forks a child that reads a little and ends, and rewrites a part of the pages
 //   bare-fork   forks a child that ends at once
 //   share       starts a child that shares its memory, as that of vfork does, and gives its id after "done".
-//               Half a second after the holder has ended, that reads every page
+//               That reads every page until the holder has ended, and once more half a second later
+//   huge        maps a few huge pages
 //   print       writes the heap to standard output
 #include <poll.h>
 #include <sched.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -33,6 +35,7 @@
 #include "core/base/random.h"
 #include "core/base/units.h"
 #include "tests/failures/marker.h"
+#include "transport/host/raw_call.h"
 
 namespace farheap::testing {
 namespace {
@@ -170,12 +173,22 @@ pid_t share(Heap& heap) {
   alignas(16) static std::array<std::byte, 64 * kKiB> stack;
   static const pid_t holder = ::getpid();
   const auto outlive = [](void* shared) {
-    while (::getppid() == holder) ::usleep(1000);
+    // It is waiting for a page as the holder ends, and wants more afterwards.
+    while (::getppid() == holder) static_cast<const Heap*>(shared)->check_all();
     ::usleep(500'000);
     static_cast<const Heap*>(shared)->check_all();
     return 0;
   };
   return ::clone(outlive, stack.data() + stack.size(), CLONE_VM | SIGCHLD, &heap);
+}
+
+// By inline calls, so that it has huge pages before the agent finds it.
+void fill_huge_pages() {
+  constexpr std::size_t kBytes = 6 * kMiB;
+  const long start =
+      raw::call(SYS_mmap, 0, kBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  raw::call(SYS_madvise, start, kBytes, MADV_HUGEPAGE);
+  raw::call(SYS_madvise, start, kBytes, MADV_POPULATE_WRITE);
 }
 
 void obey(Heap& heap) {
@@ -190,6 +203,7 @@ void obey(Heap& heap) {
     if (order == "rounds") fork_rounds(heap);
     if (order == "bare-fork") fork_bare();
     if (order == "share") answer += std::to_string(share(heap));
+    if (order == "huge") fill_huge_pages();
     if (order == "print") heap.print();
     say(answer);
   }

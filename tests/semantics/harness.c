@@ -85,14 +85,26 @@ __attribute__((constructor(101))) static void open_witness(void) {
   REQUIRE(witnessed != MAP_FAILED && close(fd) == 0);
 }
 
-void witness(const void* p, size_t n) {
+static bool is_partly_absent(const void* p, size_t n) {
   unsigned char present[256];
   size_t page = PAGE, end = ((size_t)p + n + page - 1) / page;
-  for (size_t at = (size_t)p / page; at < end && !witnessed[kOwnPageWasAbsent]; at += sizeof present) {
+  for (size_t at = (size_t)p / page; at < end; at += sizeof present) {
     size_t count = end - at < sizeof present ? end - at : sizeof present;
-    if (inline_call(SYS_mincore, at * page, count * page, (long)present, 0, 0, 0) != 0) return;
-    if (memchr(present, 0, count)) witnessed[kOwnPageWasAbsent] = 1;
+    if (inline_call(SYS_mincore, at * page, count * page, (long)present, 0, 0, 0) != 0) return false;
+    if (memchr(present, 0, count)) return true;
   }
+  return false;
+}
+
+void require_resident(void* p, size_t n) {
+  for (size_t at = 0; at < n; at += PAGE) {
+    unsigned char resident;
+    REQUIRE(mincore((char*)p + at, PAGE, &resident) == 0 && (resident & 1));
+  }
+}
+
+void witness(const void* p, size_t n) {
+  if (!witnessed[kOwnPageWasAbsent] && is_partly_absent(p, n)) witnessed[kOwnPageWasAbsent] = 1;
 }
 
 static void compare(const char* where, const void* p, size_t n, uint64_t key) {
@@ -151,6 +163,13 @@ static void sweep(struct ballast* b) {
 void push_out(void) {
   static struct ballast ballast;
   sweep(&ballast);
+}
+
+void push_out_some_of(const void* p, size_t n) {
+  for (int sweeps = 0; sweeps < 60 && (sweeps == 0 || !is_partly_absent(p, n)); sweeps++) {
+    usleep(25000);
+    push_out();
+  }
 }
 
 static struct ballast churn_ballast;

@@ -66,12 +66,15 @@ void check_zero(const char* where, const void* p, size_t n);
 #define CHECK_ZERO(p, n) check_zero(HERE, p, n)
 // Tells whoever judges the run if some of this memory, all written before, is absent. CHECK does so too.
 void witness(const void* p, size_t n);
+void require_resident(void* p, size_t n);
 char* filled_heap(size_t n, uint64_t key);
 char* filled_map(size_t n, uint64_t key);
 
 // Memory pressure: sweep a separate, self-checking buffer once, or keep sweeping it on a thread.
 // churn_stop() waits for two whole sweeps.
 void push_out(void);
+// For memory that is only found after a while. It gives up in the end, as it must without farheap.
+void push_out_some_of(const void* p, size_t n);
 void churn_start(void);
 bool churned_enough(void);
 void churn_stop(void);

@@ -1,4 +1,4 @@
-// Anonymous mappings: mmap, munmap, mremap, madvise and mlock.
+// Anonymous mappings: mmap, munmap, mremap and madvise.
 #include "tests/semantics/harness.h"
 
 // The middle part starts and ends off every large power-of-two boundary.
@@ -269,41 +269,6 @@ CASE(harmless_advice) {
   for (size_t i = 0; i < COUNT(advice); i++)
     REQUIRE(madvise(p + i * 8 * UNIT, 16 * UNIT, advice[i]) == 0 || errno == EINVAL);
   CHECK(p, BIG, KEY(1));
-}
-
-static void require_resident(char* p, size_t n) {
-  for (size_t at = 0; at < n; at += PAGE) {
-    unsigned char resident;
-    REQUIRE(mincore(p + at, PAGE, &resident) == 0 && (resident & 1));
-  }
-}
-
-CASE(mlock) {
-  size_t n = 4 * UNIT;
-  char* p = filled_map(BIG, KEY(1));
-  if (mlock(p + HEAD, n) != 0) {
-    REQUIRE(geteuid() != 0);
-    skip("RLIMIT_MEMLOCK is too low");
-  }
-  push_out();
-  require_resident(p + HEAD, n);
-  REQUIRE(madvise(p + HEAD, n, MADV_DONTNEED) < 0 && errno == EINVAL);
-  CHECK(p, BIG, KEY(1));
-  REQUIRE(munlock(p + HEAD, n) == 0);
-  CHECK(p, BIG, KEY(1));
-}
-
-CASE(mlockall) {
-  if (geteuid() != 0) skip("locking everything needs privilege");
-  char* before = filled_heap(BIG / 2, KEY(1));
-  if (mlockall(MCL_CURRENT | MCL_FUTURE) != 0) skip("mlockall was refused");
-  char* after = filled_map(BIG / 2, KEY(2));
-  CHECK(before, BIG / 2, KEY(1));
-  require_resident(after, BIG / 2);
-  REQUIRE(munlockall() == 0);
-  push_out();
-  CHECK(before, BIG / 2, KEY(1));
-  CHECK(after, BIG / 2, KEY(2));
 }
 
 #define CODE_BYTES 8

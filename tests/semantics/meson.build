@@ -1,7 +1,7 @@
 case_sources = files(
-  'address_space.c', 'alloc.c', 'allocators.c', 'cores.c', 'fork.c', 'harness.c', 'io.c', 'lifetime.c', 'main.c',
-  'mapping.c', 'process.c', 'protection.c', 'races.c', 'round_libc.c', 'sandbox.c', 'scenarios.c', 'signals.c',
-  'tasks.c', 'threads.c',
+  'address_space.c', 'alloc.c', 'allocators.c', 'cores.c', 'fork.c', 'harness.c', 'io.c', 'lifetime.c', 'locks.c',
+  'main.c', 'mapping.c', 'process.c', 'protection.c', 'races.c', 'round_libc.c', 'sandbox.c', 'scenarios.c',
+  'signals.c', 'tasks.c', 'threads.c',
 )
 case_settings = {'include_directories': root_include, 'override_options': ['c_std=gnu2x']}
 
@@ -28,8 +28,8 @@ matrix = executable('matrix', 'matrix.cpp', cpp_args: '-O0', dependencies: suppo
 sample = [
   'alloc_errors', 'calloc_after_free', 'close_range', 'deepbind_plugin', 'direct_closed_in_flight', 'dontneed',
   'fork_both_overwrite', 'fork_cold_libc_state',
-  'fork_raw_syscall', 'handler_during_mmap', 'late_io_uring', 'lost_writes_hot', 'main_thread_exits', 'mremap_move',
-  'mremap_raw_syscall', 'privilege_separation', 'setuid_nobody', 'write_barrier',
+  'fork_raw_syscall', 'handler_during_mmap', 'late_io_uring', 'locked_then_grown_inline', 'lost_writes_hot',
+  'main_thread_exits', 'mremap_move', 'mremap_raw_syscall', 'privilege_separation', 'setuid_nobody', 'write_barrier',
 ]
 with_workers = ['--agent', forced_agent.full_path()]
 runs = {
@@ -39,7 +39,8 @@ runs = {
   'sample-rdma': ['guest', ['--small', '--over=rdma', 'fork_both_overwrite', 'rdma_registration']],
   'rdma': ['guest-long', ['--small', '--over=rdma', '--eviction=move', 'fork/*', 'io/*']],
   'huge-pages-and-swap': ['guest', ['--small', '--over=shm', '--swap', 'pinned_huge_page', 'direct_closed_in_flight']],
-  'ordinary-user': ['guest-long', ['--small', '--over=tcp', '--ordinary-user', 'fork/*']],
+  'growth': ['guest', ['--small', '--over=shm', 'locked_*', 'partly_locked_*', 'inline_growth_*']],
+  'ordinary-user': ['guest-long', ['--small', '--over=tcp', '--ordinary-user', 'fork/*', 'undumpable*']],
 }
 foreach over : ['shm', 'tcp']
   foreach route : ['move', 'protect']

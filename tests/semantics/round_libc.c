@@ -1,6 +1,7 @@
 // Memory that is mapped, changed or forked where no wrapper sees it. mapping.c has the plain inline calls.
 #include <dlfcn.h>
 #include <linux/io_uring.h>
+#include <sys/prctl.h>
 
 #include "tests/semantics/harness.h"
 
@@ -122,8 +123,14 @@ CASE(single_pages_discarded_under_churn) {
   churn_stop();
 }
 
-CASE(inline_wipeonfork) {
-  char* p = filled_map(BIG, KEY(1));
+static void fork_and_check(const char* p, size_t n, uint64_t key) {
+  pid_t child = must_fork();
+  CHECK(p, n, key);
+  if (child == 0) _exit(0);
+  CHECK_EXIT(child);
+}
+
+static void fork_after_inline_wipeonfork(char* p) {
   REQUIRE(inline_call(SYS_madvise, (long)p, BIG / 2, MADV_WIPEONFORK, 0, 0, 0) == 0);
   pid_t child = must_fork();
   if (child == 0) {
@@ -135,18 +142,62 @@ CASE(inline_wipeonfork) {
 }
 
 // The middle of a mapping, so that it joins its neighbours again.
-static void fork_after_advice_is_taken_back(int advice, int undoing) {
-  char* p = filled_map(BIG, KEY(1));
+static void fork_after_advice_is_taken_back(char* p, int advice, int undoing) {
   REQUIRE(madvise(p + UNIT, BIG - 2 * UNIT, advice) == 0);
   REQUIRE(inline_call(SYS_madvise, (long)p + UNIT, BIG - 2 * UNIT, undoing, 0, 0, 0) == 0);
+  for (int forks = 0; forks < 2; forks++) fork_and_check(p, BIG, KEY(1));
+}
+
+CASE(inline_wipeonfork) { fork_after_inline_wipeonfork(filled_map(BIG, KEY(1))); }
+CASE(inline_keeponfork) {
+  fork_after_advice_is_taken_back(filled_map(BIG, KEY(1)), MADV_WIPEONFORK, MADV_KEEPONFORK);
+}
+CASE(inline_dofork) { fork_after_advice_is_taken_back(filled_map(BIG, KEY(1)), MADV_DONTFORK, MADV_DOFORK); }
+
+// No other process of an ordinary user can open such a child's files in /proc.
+CASE(undumpable_with_inline_advice) {
+  char* p = filled_map(BIG, KEY(1));
+  REQUIRE(prctl(PR_SET_DUMPABLE, 0L, 0L, 0L, 0L) == 0);
+  fork_after_advice_is_taken_back(p, MADV_WIPEONFORK, MADV_KEEPONFORK);
+  fork_after_inline_wipeonfork(p);
+}
+
+CASE(advice_ends_with_its_mapping) {
+  push_out();
+  char* p = mmap(NULL, BIG, RW, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  REQUIRE(p != MAP_FAILED && madvise(p, BIG, MADV_DONTFORK) == 0);
+  REQUIRE(inline_call(SYS_mmap, (long)p, BIG, RW, ANON | MAP_FIXED, -1, 0) == (long)p);
+  fill(p, BIG, KEY(1));
+  push_out_some_of(p, BIG);
+  fork_and_check(p, BIG, KEY(1));
+}
+
+// The kernel reports no growth in place. Returns the growth, which nothing has touched.
+static char* grow_second_half(char* p) {
+  REQUIRE(munmap(p + BIG - UNIT, UNIT) == 0);
+  REQUIRE(inline_call(SYS_mremap, (long)p + BIG / 2, BIG / 2 - UNIT, BIG / 2, 0, 0, 0) > 0);
+  return p + BIG - UNIT;
+}
+
+static void fork_and_check_growth(const char* growth) {
   pid_t child = must_fork();
-  CHECK(p, BIG, KEY(1));
+  CHECK_ZERO(growth, UNIT);
+  CHECK(growth - BIG / 2, BIG / 2, KEY(1) + BIG / 2 - UNIT);
   if (child == 0) _exit(0);
   CHECK_EXIT(child);
 }
 
-CASE(inline_keeponfork) { fork_after_advice_is_taken_back(MADV_WIPEONFORK, MADV_KEEPONFORK); }
-CASE(inline_dofork) { fork_after_advice_is_taken_back(MADV_DONTFORK, MADV_DOFORK); }
+CASE(inline_growth_beside_advice) {
+  char* p = filled_map(BIG, KEY(1));
+  REQUIRE(madvise(p, PAGE, MADV_DONTFORK) == 0);
+  fork_and_check_growth(grow_second_half(p));
+}
+
+CASE(inline_growth_split_off) {
+  char* growth = grow_second_half(filled_map(BIG, KEY(1)));
+  REQUIRE(mprotect(growth, UNIT, PROT_READ) == 0);
+  fork_and_check_growth(growth);
+}
 
 static atomic_size_t discarded_bytes;
 

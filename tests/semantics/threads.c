@@ -234,15 +234,39 @@ static void* die_holding(void* mutex) {
   return NULL;
 }
 
-// The kernel marks the cold mutex while its owner is exiting.
-CASE(robust_mutex) {
-  pthread_mutex_t* mutex = lonely();
+static pthread_mutex_t* make_robust(pthread_mutex_t* mutex) {
   pthread_mutexattr_t attr;
   pthread_mutexattr_init(&attr);
   pthread_mutexattr_setrobust(&attr, PTHREAD_MUTEX_ROBUST);
   REQUIRE(pthread_mutex_init(mutex, &attr) == 0);
+  return mutex;
+}
+
+// The kernel marks the cold mutex while its owner is exiting.
+static void check_owner_dies(pthread_mutex_t* mutex) {
   join_thread(start_thread(die_holding, mutex));
   REQUIRE((errno = pthread_mutex_trylock(mutex)) == EOWNERDEAD);
+}
+
+CASE(robust_mutex) { check_owner_dies(make_robust(lonely())); }
+
+// It is laid out as a thread's stack, of which only a fork child uses enough to have it paged.
+CASE(robust_mutex_on_a_stack_that_grows_after_fork) {
+  go_cold();
+  char* guard = (char*)inline_call(SYS_mmap, 0, PAGE + 4 * MIB, PROT_NONE, ANON, -1, 0);
+  REQUIRE(mprotect(guard + PAGE, 4 * MIB, RW) == 0);
+  pthread_mutex_t* mutex = make_robust((pthread_mutex_t*)(guard + 3 * MIB));
+  pid_t child = must_fork();
+  if (child == 0) {
+    fill(guard + PAGE, 2 * MIB, KEY(2));
+    push_out_some_of(guard + PAGE, 2 * MIB);
+    CHECK(guard + PAGE, 2 * MIB, KEY(2));
+    for (int rounds = 0; rounds < 3; rounds++) go_cold();
+    require_resident(mutex, sizeof *mutex);
+    check_owner_dies(mutex);
+    _exit(0);
+  }
+  CHECK_EXIT(child);
 }
 
 #define STACK (8 * UNIT)

@@ -11,6 +11,7 @@ std::optional<ManagedRange> RangeMap::first_in(PageRange range) const {
 
 void RangeMap::add(ManagedRange managed) {
   if (managed.pages.empty()) return;
+  ever_had_ |= managed.traits;
   remove(managed.pages);
   for (const Page neighbour : {managed.pages.begin - 1, managed.pages.end}) {
     const std::optional<ManagedRange> other = find(neighbour);

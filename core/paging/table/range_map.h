@@ -23,6 +23,8 @@ inline constexpr Traits kRandom = 1 << 7;
 inline constexpr Traits kBeingPinned = 1 << 8;  // By a call that registers it with a device or a ring.
 // These belong to some pages, and not to what their mapping grows by.
 inline constexpr Traits kOfContents = kPinned | kKernelUse | kBeingPinned;
+// The kernel keeps these for a mapping.
+inline constexpr Traits kOfMapping = kLocked | kWipeOnFork | kDontFork | kSequential | kRandom;
 inline constexpr Traits kKeptLocal = kLocked | kOfContents;
 }  // namespace trait
 
@@ -66,11 +68,13 @@ class RangeMap {
   }
 
   std::size_t count() const { return by_end_.size(); }
+  bool has_ever_had(Traits traits) const { return (ever_had_ & traits) != 0; }
 
  private:
   void insert(ManagedRange managed);
 
   std::map<Page, ManagedRange> by_end_;
+  Traits ever_had_ = 0;
 };
 
 }  // namespace farheap

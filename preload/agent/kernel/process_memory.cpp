@@ -10,6 +10,7 @@
 #include "core/base/workers.h"
 #include "preload/agent/processes/calls.h"
 #include "preload/protocol/uffd.h"
+#include "transport/os/clock.h"
 #include "transport/os/system_error.h"
 
 namespace farheap {
@@ -21,6 +22,7 @@ constexpr int kMaxReads = 16;
 constexpr std::size_t kLeastPartPages = 16;
 // A few microseconds, which most of the helper's calls are within.
 constexpr int kGateSpins = 200;
+constexpr Duration kPatienceForWrapper = std::chrono::milliseconds{100};
 // Never written, so it is the kernel's one zero page many times over.
 alignas(kPageBytes) constinit std::array<std::byte, FetchBatch::kMaxPages * kPageBytes> zeros{};
 
@@ -179,6 +181,15 @@ long ProcessMemory::watch(PageRange pages) const {
 
 void ProcessMemory::unwatch(PageRange pages) const { uffd::unwatch(faults_.get(), pages); }
 
+// Only a copy to a watched page gets as far as its source.
+bool ProcessMemory::is_watched(Page page) const {
+  static const long unreadable =
+      raw::call(SYS_mmap, 0, kPageBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  uffdio_copy request{
+      .dst = page << kPageShift, .src = static_cast<std::uint64_t>(unreadable), .len = kPageBytes};
+  return raw::call(SYS_ioctl, faults_.get(), UFFDIO_COPY, &request) == -EFAULT;
+}
+
 bool ProcessMemory::is_gone() const {
   uffdio_zeropage request{
       .range = uffd::range_of(PageRange::single(area_))};  // Its guard page, which is not watched.
@@ -234,8 +245,17 @@ std::uint64_t ProcessMemory::try_install(PageRange pages, const std::byte* frame
 
 void ProcessMemory::wake(Page page) { uffd::wake(faults_.get(), PageRange::single(page)); }
 
+// The wrapper that holds it may itself be waiting for room.
+bool ProcessMemory::is_helper_held_for_long() {
+  const std::uint32_t remapping = block().program_is_remapping;
+  if (remapping == 0) return false;
+  const Instant now = monotonic_now();
+  if (std::exchange(remapping_seen_, remapping) != remapping) remapping_since_ = now;
+  return now - remapping_since_ > kPatienceForWrapper;
+}
+
 bool ProcessMemory::can_take() {
-  if (!has_helper_) return false;
+  if (!has_helper_ || (!route_.moves() && is_helper_held_for_long())) return false;
   std::string obstacle = route_.obstacle(view_->directory());
   if (obstacle.empty()) return true;
   if (!std::exchange(has_met_obstacle_, true)) untold_obstacle = std::move(obstacle);

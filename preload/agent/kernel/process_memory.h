@@ -78,6 +78,8 @@ class ProcessMemory final : public Memory {
   // The kernel's own result.
   long watch(PageRange pages) const;
   void unwatch(PageRange pages) const;
+  // By any userfaultfd. False also while a change is unread.
+  bool is_watched(Page page) const;
   // Nobody is left in the address space.
   bool is_gone() const;
   // Also forgets any dump so far.
@@ -93,6 +95,8 @@ class ProcessMemory final : public Memory {
   // Takes in what the helper has sent. False if it has closed its end.
   bool hear_helper();
   void tell_helper_to_end_program();
+  // While a wrapper changes mappings, the helper neither marks nor copies.
+  bool is_helper_held() const { return block().program_is_remapping != 0; }
   // Keeps the helper free for something else than taking.
   void reserve_helper(bool reserved) { is_reserved_ = reserved; }
 
@@ -117,6 +121,7 @@ class ProcessMemory final : public Memory {
   void take_in(const uffd_msg& message, PageRange copying, bool is_inline);
   bool take_in_helpers_drop(const MappingChange& event, PageRange copying);
   bool accepts(long result);
+  bool is_helper_held_for_long();
   void fill_for_helper(Page page);
   void post(Order::Kind kind, std::size_t outcomes);
   void poke() const;
@@ -131,6 +136,8 @@ class ProcessMemory final : public Memory {
   std::optional<Order::Kind> outstanding_;
   std::uint32_t orders_ = 0;
   std::uint32_t drops_seen_ = 0;
+  std::uint32_t remapping_seen_ = 0;
+  Instant remapping_since_;
   PageRange dropping_;
   std::bitset<kHoldingPages> mentioned_;
   std::bitset<kHoldingPages> inside_event_;  // So no mapping began there at that time.

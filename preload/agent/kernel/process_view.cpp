@@ -3,8 +3,12 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <linux/capability.h>
+#include <linux/magic.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
+#include <sys/vfs.h>
 
+#include <algorithm>
 #include <array>
 #include <memory>
 
@@ -17,6 +21,25 @@ namespace farheap {
 namespace {
 
 constexpr std::uint64_t kPresentOrSwapped = std::uint64_t{3} << 62;
+
+// PAGEMAP_SCAN, which is newer than Debian 12's headers.
+struct PagemapScan {
+  static constexpr std::uint64_t kZeroPage = 1 << 5;
+  static constexpr std::uint64_t kHuge = 1 << 6;
+
+  std::uint64_t size = sizeof(PagemapScan);
+  std::uint64_t flags = 0;
+  std::uint64_t begin = 0;
+  std::uint64_t end = 0;
+  std::uint64_t walked_to = 0;
+  std::array<std::uint64_t, 3>* regions = nullptr;
+  std::uint64_t max_regions = 1;
+  std::uint64_t max_pages = 1;
+  std::uint64_t inverted = 0;
+  std::uint64_t all_of = 0;
+  std::uint64_t any_of = 0;
+  std::uint64_t reported = 0;
+};
 
 Descriptor open_in(int directory, const std::string& name, int flags = O_RDONLY) {
   return Descriptor{openat(directory, name.c_str(), flags | O_CLOEXEC)};
@@ -58,7 +81,10 @@ std::vector<Vma> parse_vmas(std::string_view text) {
            .is_main_stack = name == "[stack]"});
     } else if (!vmas.empty() && line.starts_with("VmFlags:")) {
       vmas.back().traits = traits_in(line);
-      vmas.back().wants_huge_pages = line.find(" hg") != std::string_view::npos;
+      const auto has = [line](std::string_view flag) { return line.find(flag) != std::string_view::npos; };
+      vmas.back().wants_huge_pages = has(" hg");
+      vmas.back().is_filled_by_lock =
+          has(" lo") && !has(" lf") && !has(" ??");  // Older kernels do not name "lf".
     } else if (!vmas.empty() && (line.starts_with("Rss:") || line.starts_with("Swap:"))) {
       const std::uint64_t bytes = proc_field(line, line.substr(0, line.find(':') + 1)).value_or(0);
       vmas.back().resident_pages = vmas.back().resident_pages.value_or(0) + bytes / kPageBytes;
@@ -83,6 +109,21 @@ std::string stack_start_in(const std::string& stat) {
 }
 
 }  // namespace
+
+Page end_of_private_anonymous(std::span<const Vma> vmas, PageRange range) {
+  Page end = range.begin;
+  for (auto vma = std::ranges::upper_bound(vmas, end, {}, [](const Vma& each) { return each.pages.end; });
+       end < range.end && vma != vmas.end() && vma->pages.contains(end) && vma->is_private_anonymous; ++vma)
+    end = vma->pages.end;
+  return std::min(end, range.end);
+}
+
+std::string path_of(int descriptor) {
+  std::array<char, 64> path{};
+  return readlink(format_text("/proc/self/fd/%d", descriptor).c_str(), path.data(), path.size() - 1) > 0
+             ? path.data()
+             : "";
+}
 
 Descriptor open_live_task(int process_directory) {
   const std::unique_ptr<DIR, int (*)(DIR*)> tasks{fdopendir(open_in(process_directory, "task").release()),
@@ -122,8 +163,20 @@ Result<ProcessView> ProcessView::open(const ucred& helper, pid_t program_id) {
   if (helper.uid != geteuid() && status.find(format_text("\t%u\t", helper.uid)) == std::string::npos)
     return Status{Error::kDenied, "its helper is another user's"};
   view.maps_ = open_in(view.helper_directory_.get(), "maps");
+  view.smaps_ = open_in(view.helper_directory_.get(), "smaps");
   view.pagemap_ = open_in(view.helper_directory_.get(), "pagemap");
   return view;
+}
+
+void ProcessView::take_from_helper(Descriptor maps, Descriptor smaps) {
+  // A read of any other file might never end.
+  const auto is = [](const Descriptor& file, std::string_view name) {
+    struct statfs system{};
+    return path_of(file.get()).ends_with(name) && fstatfs(file.get(), &system) == 0 &&
+           system.f_type == PROC_SUPER_MAGIC;
+  };
+  if (!maps_.valid() && is(maps, "/maps")) maps_ = std::move(maps);
+  if (!smaps_.valid() && is(smaps, "/smaps")) smaps_ = std::move(smaps);
 }
 
 std::vector<Vma> ProcessView::read_vmas() const {
@@ -131,7 +184,7 @@ std::vector<Vma> ProcessView::read_vmas() const {
 }
 
 std::vector<Vma> ProcessView::read_vmas_in_full() const {
-  return parse_vmas(read_in(helper_directory_, "smaps"));
+  return parse_vmas(reread_proc_file(smaps_.get()).value_or(""));
 }
 
 void ProcessView::for_each_present(PageRange range, const std::function<void(PageRange)>& visit,
@@ -150,6 +203,16 @@ void ProcessView::for_each_present(PageRange range, const std::function<void(Pag
     }
     range.begin += count;
   }
+}
+
+bool ProcessView::has_huge_page(PageRange range) const {
+  std::array<std::uint64_t, 3> found{};
+  PagemapScan scan{.begin = range.address(),
+                   .end = range.address() + range.bytes(),
+                   .regions = &found,
+                   .inverted = PagemapScan::kZeroPage,
+                   .all_of = PagemapScan::kHuge | PagemapScan::kZeroPage};
+  return raw::call(SYS_ioctl, pagemap_.get(), _IOWR('f', 16, PagemapScan), &scan) > 0;
 }
 
 std::string ProcessView::read_status() const { return read_in(helper_directory_, "status"); }

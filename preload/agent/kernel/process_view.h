@@ -6,6 +6,7 @@
 
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -21,11 +22,18 @@ struct Vma {
   bool is_executable = false;
   bool is_accessible = false;
   bool is_main_stack = false;
-  // These three come only from `read_vmas_in_full`.
+  // These four come only from `read_vmas_in_full`.
+  bool is_filled_by_lock = false;
   bool wants_huge_pages = false;
   Traits traits = 0;
   std::optional<std::uint64_t> resident_pages;
 };
+
+// How far into `range` such mappings reach with no gap.
+Page end_of_private_anonymous(std::span<const Vma> vmas, PageRange range);
+
+// The start of what one of our own descriptors is open on.
+std::string path_of(int descriptor);
 
 // The /proc directory of a thread of that process that is alive. Any thread may call it.
 Descriptor open_live_task(int process_directory);
@@ -45,12 +53,18 @@ class ProcessView {
   int directory() const { return directory_.get(); }
   int pidfd() const { return pidfd_.get(); }
 
+  // The child of an undumpable process is so from birth, and only its helper can open these two. Anything
+  // else is ignored.
+  void take_from_helper(Descriptor maps, Descriptor smaps);
+
   std::vector<Vma> read_vmas() const;
   // It takes time in proportion to the process's memory.
   std::vector<Vma> read_vmas_in_full() const;
   // Calls `visit(run)` for each run of present pages, until it has seen `most`.
   void for_each_present(PageRange range, const std::function<void(PageRange)>& visit,
                         std::uint64_t most = UINT64_MAX) const;
+  // False before Linux 6.7, and for one that is mapped page by page.
+  bool has_huge_page(PageRange range) const;
   // Empty once the helper has ended.
   std::string read_status() const;
   std::uint64_t helper_cpu_ns() const;
@@ -68,6 +82,7 @@ class ProcessView {
   Descriptor helper_directory_;
   // Opened at once, since the process may make itself undumpable.
   Descriptor maps_;
+  Descriptor smaps_;
   Descriptor pagemap_;
 };
 

@@ -7,37 +7,20 @@
 namespace farheap {
 namespace {
 
-// Most threads use little of their stacks, and would only pay for faults and events. A larger mapping than
-// this is taken at once, whatever it looks like.
-constexpr std::uint64_t kLargestOrdinaryStackPages = 16 * kMiB / kPageBytes;
-constexpr std::uint64_t kLeastStackPagesInUse = kMiB / kPageBytes;
-constexpr std::uint64_t kLargestGuardPages = kMiB / kPageBytes;
 constexpr std::size_t kMaxPendingRanges = 65536;
-constexpr std::uint64_t kMaxSearchedPages = 1 << 24;
 // What is looked at in one go for far pages that a fork child has touched too early.
 constexpr Page kCheckedPages = 2048;
 
-bool follows_guard(std::span<const Vma> vmas, std::size_t index) {
-  if (index == 0 || !vmas[index].is_writable) return false;
-  const Vma& below = vmas[index - 1];
-  return !below.is_accessible && below.pages.end == vmas[index].pages.begin &&
-         below.pages.size() <= kLargestGuardPages;
-}
-
-const Vma* vma_at(std::span<const Vma> vmas, Page page) {
-  const auto found = std::ranges::upper_bound(vmas, page, {}, [](const Vma& vma) { return vma.pages.end; });
-  return found != vmas.end() && found->pages.contains(page) ? &*found : nullptr;
-}
-
 }  // namespace
 
-std::vector<PageRange> AddressSpace::stretches(Page from, std::size_t most, Traits without) const {
+std::vector<PageRange> AddressSpace::stretches(Page from, std::size_t most) const {
   std::vector<PageRange> found;
+  Traits last = 0;
   while (const std::optional<ManagedRange> next = pager_.ranges().first_in({from, kPageLimit})) {
     const PageRange pages = next->pages.clipped_to({from, kPageLimit});
     from = pages.end;
-    if ((next->traits & without) != 0) continue;
-    if (!found.empty() && found.back().end == pages.begin) {
+    const bool is_alike = ((std::exchange(last, next->traits) ^ next->traits) & trait::kDontFork) == 0;
+    if (!found.empty() && found.back().end == pages.begin && is_alike) {
       found.back().end = pages.end;
     } else if (found.size() < most) {
       found.push_back(pages);
@@ -49,7 +32,7 @@ std::vector<PageRange> AddressSpace::stretches(Page from, std::size_t most, Trai
 }
 
 Status AddressSpace::resume_in_child(const std::vector<PageRange>* maybe_present) {
-  for (const PageRange stretch : stretches(0, SIZE_MAX, 0)) {
+  for (const PageRange stretch : stretches(0, SIZE_MAX)) {
     const long result = memory_.watch(stretch);
     if (result == -EINVAL && pager_.first_absent(stretch) == stretch.end) {
       pager_.unmap(stretch);  // Another thread unmapped it, round libc, as this one forked.
@@ -99,6 +82,7 @@ void AddressSpace::apply_changes() {
     pager_.discard(change.pages);
     pager_.change_traits(change.pages, 0, trait::kKernelUse);
   }
+  if (!memory_.changes.empty()) refusals_.clear();
   memory_.changes.clear();
   if (const PageRange crossed = std::exchange(memory_.crossed_drop, {}); !crossed.empty()) {
     const auto is_there = [&](const Vma& vma) {
@@ -116,24 +100,14 @@ void AddressSpace::apply_changes() {
   if (search) discover(*search);
 }
 
-bool AddressSpace::must_put_off(Search search) {
-  if (memory_.is_up_to_date()) return false;
-  search_put_off_ = std::max(search_put_off_, std::optional{search});
-  return true;
-}
-
 void AddressSpace::move(const MappingChange& change) {
   // Older kernels give the length from before the mapping shrank. Its true target has been unmapped already.
   PageRange target{change.to, std::min(change.to + change.pages.size(), kPageLimit)};
   if (const std::optional<ManagedRange> beyond = pager_.ranges().first_in(target))
     target.end = beyond->pages.begin;
   if (change.is_inline) {
-    const std::vector<Vma> vmas = view_.read_vmas();
-    Page end = target.begin;
-    for (const Vma* vma = nullptr;
-         end < target.end && (vma = vma_at(vmas, end)) != nullptr && vma->is_private_anonymous;)
-      end = vma->pages.end;
-    if (end > target.begin) target.end = std::min(target.end, end);
+    const Page end = end_of_private_anonymous(view_.read_vmas(), target);
+    if (end > target.begin) target.end = end;
   }
   if (!target.clipped_to(change.pages).empty()) target.end = target.begin;
   if (!target.empty()) pager_.move({change.pages.begin, change.pages.begin + target.size()}, target.begin);
@@ -146,8 +120,10 @@ bool AddressSpace::adopt(ManagedRange fresh) {
     return false;
   pending_.remove(fresh.pages);
   pager_.adopt(fresh);
-  if ((fresh.traits & trait::kLocked) != 0 && fresh.pages.size() <= kMaxSearchedPages)
-    note_present(fresh.pages);
+  // The kernel fills a mapping that is locked from the start, perhaps by a call that no wrapper saw.
+  bool is_filled = false;
+  view_.for_each_present(PageRange::single(fresh.pages.begin), [&](PageRange) { is_filled = true; });
+  if (is_filled) note_present(fresh.pages);
   return true;
 }
 
@@ -170,83 +146,17 @@ void AddressSpace::note_present(PageRange range, std::uint64_t most) {
   view_.for_each_present(range, [this](PageRange run) { pager_.note_present(run); }, most);
 }
 
-bool AddressSpace::is_worth_adopting(std::span<const Vma> vmas, std::size_t index) const {
-  const Vma& vma = vmas[index];
-  // Code that is not writable may be written through /proc/self/mem, which takes no fault.
-  if (vma.is_executable && !vma.is_writable) return false;
-  if (!vma.is_main_stack && (!follows_guard(vmas, index) || vma.pages.size() > kLargestOrdinaryStackPages))
-    return true;
-  std::uint64_t present = 0;
-  if (vma.resident_pages.value_or(vma.pages.size()) >= kLeastStackPagesInUse)
-    view_.for_each_present(vma.pages, [&](PageRange run) { present += run.size(); }, kLeastStackPagesInUse);
-  return present >= kLeastStackPagesInUse;
-}
-
-void AddressSpace::discover(Search search) {
-  if (!wants_marks_ || !memory_.has_helper() || must_put_off(search)) return;
-  const std::vector<Vma> before = search == Search::kFirst ? view_.read_vmas_in_full() : view_.read_vmas();
-  if (must_put_off(search)) return;
-  std::vector<std::pair<std::size_t, PageRange>> watched;
-  for (std::size_t index = 0; index < before.size(); ++index) {
-    const PageRange pages = before[index].pages;
-    if (!before[index].is_private_anonymous || pages.end > kPageLimit ||
-        !pages.clipped_to(memory_.area()).empty())
-      continue;
-    if (!pager_.ranges().first_in(pages) && (search == Search::kGrowth || !is_worth_adopting(before, index)))
-      continue;
-    pager_.ranges().for_each_gap(pages, [&](PageRange gap) {
-      if (memory_.watch(gap) == 0) watched.emplace_back(index, gap);
-    });
-  }
-  if (watched.empty()) return;
-  // Until it was watched, a mapping could be replaced unseen, by a shared one for instance.
-  const std::vector<Vma> after = view_.read_vmas();
-  if (must_put_off(search)) return;
-  for (const auto& [index, gap] : watched) {
-    Page end = gap.begin;
-    for (const Vma* vma = nullptr;
-         end < gap.end && (vma = vma_at(after, end)) != nullptr && vma->is_private_anonymous;)
-      end = vma->pages.end;
-    // Watching it again covers a private mapping that has taken the old one's place.
-    if (end >= gap.end && memory_.watch(gap) == 0) {
-      adopt_found(before, index, gap);
-    } else {
-      memory_.unwatch(gap);
-    }
-  }
-  mark_again();
-}
-
-void AddressSpace::adopt_found(std::span<const Vma> vmas, std::size_t index, PageRange gap) {
-  const Vma& vma = vmas[index];
-  const std::optional<ManagedRange> grown = pager_.ranges().first_in(vma.pages);
-  const Traits traits =
-      grown ? grown->traits & ~trait::kOfContents : vma.traits | (vma.is_main_stack ? trait::kStack : 0);
-  pager_.adopt({gap, traits});
-  if (vma.wants_huge_pages && vma.resident_pages > 0) memory_.route().note_huge_pages();
-  pending_.for_each(gap, [this](ManagedRange part) { pager_.change_traits(part.pages, part.traits, 0); });
-  pending_.remove(gap);
-  if (!grown && follows_guard(vmas, index))
-    pager_.change_traits(gap.clipped_to({gap.end - kStackTopPages, gap.end}), trait::kKernelUse, 0);
-  // Reservations can be vast, and are empty unless we are told otherwise. Others may map the zero page, which
-  // does not count as resident, and is written to without a fault for us.
-  const bool is_vast = vma.resident_pages && gap.size() > kMaxSearchedPages;
-  note_present(gap, vma.is_accessible && !is_vast ? UINT64_MAX : vma.resident_pages.value_or(0));
-}
-
-void AddressSpace::follow_growth_to(Page page) {
-  const std::optional<ManagedRange> above = pager_.ranges().first_in({page, kPageLimit});
-  if (above && (above->traits & trait::kStack) != 0 &&
-      above->pages.begin - page <= kLargestOrdinaryStackPages && memory_.is_up_to_date()) {
-    return pager_.adopt(
-        {{page, above->pages.begin}, static_cast<Traits>(above->traits & ~trait::kOfContents)});
-  }
-  discover(Search::kGrowth);
-}
-
 void AddressSpace::give_back() {
-  for (const PageRange stretch : stretches(0, SIZE_MAX, 0)) memory_.unwatch(stretch);
+  for (const PageRange stretch : stretches(0, SIZE_MAX)) memory_.unwatch(stretch);
   pager_.unmap(kAllPages);
+}
+
+bool AddressSpace::begin_to_unmark(bool may_wait) {
+  if (!wants_marks_) return true;
+  discover(Search::kGrowth);  // Part of a mapping that stayed marked would be missing in the child.
+  if (search_put_off_ && may_wait) return false;
+  set_marks(false);
+  return true;
 }
 
 void AddressSpace::set_marks(bool on) {
@@ -256,9 +166,13 @@ void AddressSpace::set_marks(bool on) {
 }
 
 void AddressSpace::go_on_marking() {
-  if (!next_to_mark_ || memory_.outstanding() || !memory_.changes.empty()) return;
-  being_marked_ = stretches(*next_to_mark_, TakeOrder::kMaxRuns, wants_marks_ ? 0 : trait::kDontFork);
+  if (!next_to_mark_ || memory_.outstanding() || !memory_.changes.empty() || memory_.is_helper_held()) return;
+  being_marked_ = stretches(*next_to_mark_, TakeOrder::kMaxRuns);
   if (being_marked_.empty() || !memory_.has_helper()) return next_to_mark_.reset();
+  for (std::size_t index = 0; index < being_marked_.size(); ++index) {
+    const Traits traits = pager_.ranges().find(being_marked_[index].begin)->traits;
+    memory_.block().order.has_fork_advice[index] = (traits & trait::kDontFork) != 0;
+  }
   memory_.order(wants_marks_ ? Order::Kind::kMark : Order::Kind::kUnmark, being_marked_);
 }
 

@@ -6,8 +6,7 @@
 namespace farheap {
 namespace {
 
-constexpr Traits kProgramsTraits =
-    trait::kKeptLocal | trait::kWipeOnFork | trait::kDontFork | trait::kSequential | trait::kRandom;
+constexpr Traits kProgramsTraits = trait::kOfContents | trait::kOfMapping;
 
 // The fence keeps the compiler from reading the original again in place of the copy.
 void copy_once(void* to, const void* from, std::size_t bytes) {

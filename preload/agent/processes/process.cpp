@@ -8,6 +8,7 @@
 
 #include "core/settings/table.h"
 #include "preload/agent/stats/probes.h"
+#include "transport/host/proc_files.h"
 
 namespace farheap {
 namespace {
@@ -19,7 +20,7 @@ using std::chrono::milliseconds;
 constexpr Duration kSoonest = microseconds{30};
 constexpr Duration kLatest = milliseconds{20};
 constexpr Duration kLatestWhileEnding = milliseconds{500};
-constexpr unsigned kMaxSecondsOnOrder = 120;
+constexpr unsigned kMaxSecondsStuck = 120;
 
 }  // namespace
 
@@ -67,11 +68,15 @@ void Process::take_requests() {
 
 bool Process::request(Instant now) {
   if (!space_ || stage_ == Stage::kClosed) return false;
-  if (has_unread_ && memory_.faults().is_watched()) has_unread_ = !memory_.read();
+  if (has_unread_ && memory_.faults().is_watched()) {
+    space_->watch_again();
+    has_unread_ = !memory_.read();
+  }
   bool busy = collect();
   if (!memory_.loss.empty() && stage_ == Stage::kServed) doom();
   if (stage_ != Stage::kServed) return busy;
   note_changes_for_child();
+  if (!memory_.changes.empty()) seconds_refused_ = 0;
   busy |= !memory_.changes.empty() && !memory_.outstanding();
   space_->apply_changes();
   if (memory_.changes.empty()) {
@@ -117,7 +122,8 @@ void Process::choose_mode() {
   pager_->set_mode(is_recalled_ || is_going_home_ || memory_.core != nullptr ? Pager::Mode::kRecalling
                    : is_paused                                               ? Pager::Mode::kPaused
                                                                              : Pager::Mode::kPaging);
-  memory_.reserve_helper(call_ || !space_->marks_are_set() || !throttle_->is_in_force());
+  const bool must_mark = !space_->marks_are_set() && !memory_.is_helper_held();
+  memory_.reserve_helper(call_ || must_mark || !throttle_->is_in_force());
 }
 
 bool Process::complete() {
@@ -175,7 +181,9 @@ std::uint64_t Process::activity() const {
 
 void Process::survey() {
   if (is_starting_ || is_forking_ || !memory_.has_helper()) return;
-  if (observer_.has_more_unmanaged()) space_->discover(AddressSpace::Search::kNew);
+  const std::string status = view_.read_status();
+  if (observer_.has_more_unmanaged(status)) space_->discover(AddressSpace::Search::kNew);
+  if (const std::optional<std::uint64_t> locked = proc_field(status, "VmLck:")) space_->check_locks(*locked);
 }
 
 void Process::tick() {
@@ -191,7 +199,11 @@ void Process::each_second() {
                        std::exchange(order_at_second_, memory_.orders_given()) == memory_.orders_given();
   seconds_on_order_ = is_late ? seconds_on_order_ + 1 : 0;
   if (is_late && memory_.has_helper()) kill(view_.helper(), SIGCONT);
-  if (seconds_on_order_ == kMaxSecondsOnOrder) memory_.lose("its helper has not answered for two minutes");
+  if (seconds_on_order_ == kMaxSecondsStuck) memory_.lose("its helper has not answered for two minutes");
+  const bool is_idle = std::exchange(activity_at_second_, activity()) == activity();
+  seconds_refused_ = is_idle && !memory_.is_up_to_date() ? seconds_refused_ + 1 : 0;
+  if (seconds_refused_ == kMaxSecondsStuck)
+    memory_.lose("its last change of mappings has not ended in two minutes");
 }
 
 }  // namespace farheap

@@ -82,6 +82,7 @@ class Process {
     // Inline calls changed these meanwhile, and nothing tells whether the child has them from before or
     // after.
     std::vector<PageRange> changed;
+    RangeMap pending;
     Descriptor parents_block;
     std::atomic<std::uint32_t>* verdict = nullptr;  // In that block. Null once the parent is gone.
     bool is_void = false;
@@ -178,6 +179,8 @@ class Process {
   Instant last_fault_;
   std::uint32_t order_at_second_ = 0;
   unsigned seconds_on_order_ = 0;
+  std::uint64_t activity_at_second_ = 0;
+  unsigned seconds_refused_ = 0;
 };
 
 }  // namespace farheap

@@ -11,6 +11,8 @@ namespace {
 using Kind = Call::Kind;
 
 constexpr std::size_t kMaxRangesDuringFork = 65536;
+// Another thread's inline calls could put a search off for ever.
+constexpr Duration kPatienceForSearch = std::chrono::milliseconds{100};
 constexpr Duration kPatienceForLastLines = std::chrono::seconds{2};
 
 }  // namespace
@@ -55,11 +57,8 @@ void Process::begin(const Call& call) {
     case Kind::kMarkAgain: space_->mark_again(); break;
     case Kind::kPrepareFork:
     case Kind::kDetach:
-      // Part of a mapping that stayed marked would be missing in the child.
-      space_->discover(AddressSpace::Search::kGrowth);
       is_forking_ = true;
       is_going_home_ = call.kind == Kind::kDetach || call.argument != 0;
-      space_->set_marks(false);
       if (!is_going_home_ && job_.must_throttle(observer_.stats().paging.resident_bytes.get()))
         throttle_->turn(true);
       break;
@@ -67,7 +66,7 @@ void Process::begin(const Call& call) {
       if (fork_ != nullptr) std::exchange(fork_, nullptr)->is_void = call.argument == 0;
       memory_.on_installed = nullptr;
       is_forking_ = is_going_home_ = false;
-      space_->set_marks(true);
+      space_->begin_to_mark();
       break;
     case Kind::kLeave:
       is_leaving_ = true;
@@ -95,6 +94,8 @@ std::optional<std::int64_t> Process::finish(const Call& call, Instant now) {
 std::optional<std::int64_t> Process::finish_with_helper_idle(const Call& call, Instant now) {
   const auto traits = static_cast<Traits>(call.argument);
   if (call.kind == Kind::kForget) return pager_->unmap(call.pages), 0;
+  const bool needs_no_marks = call.kind == Kind::kPrepareFork || call.kind == Kind::kDetach;
+  if (needs_no_marks && !space_->begin_to_unmark(now - call_since_ < kPatienceForSearch)) return std::nullopt;
   // The caller's wrapper may be in the helper's way in all that came before, but not in what follows.
   space_->go_on_marking();
   if (!space_->marks_are_set()) return std::nullopt;
@@ -141,13 +142,14 @@ std::optional<std::int64_t> Process::prepare_fork(bool child_is_paged) {
     return 0;
   }
   auto record = std::make_shared<ForkRecord>();
+  record->pending = space_->pending();
   record->parents_block.reset(dup(memory_.block_file()));
   const Result<Process*> child =
       record->parents_block.valid() ? job_.add_child_of(*this) : system_failure("duplicate a descriptor");
   if (!child.ok()) {
     observer_.say("fork fails with EAGAIN: " + child.status().message());
     is_forking_ = false;
-    space_->set_marks(true);
+    space_->begin_to_mark();
     return -EAGAIN;
   }
   record->verdict = &memory_.block().verdicts[forks_ % SharedBlock::kVerdicts];

@@ -30,12 +30,6 @@ Status open_pipe(std::array<Descriptor, 2>& ends, std::size_t pages = 1) {
   return {};
 }
 
-bool is_userfaultfd(int descriptor) {
-  std::array<char, 32> name{};
-  return readlink(format_text("/proc/self/fd/%d", descriptor).c_str(), name.data(), name.size() - 1) > 0 &&
-         std::string_view{name.data()} == "anon_inode:[userfaultfd]";
-}
-
 }  // namespace
 
 Result<std::unique_ptr<Process>> Process::create(JobContext& job, std::uint64_t id,
@@ -155,8 +149,9 @@ Status Process::take_ready() {
   const long size = receive_packet(memory_.helper_socket().get(), &ready, sizeof ready, passed);
   std::vector<Descriptor> received(passed.begin(), passed.end());
   if (size != sizeof ready) return {Error::kMalformed, "its helper did not get ready"};
+  view_.take_from_helper(std::move(received[1]), std::move(received[2]));
   if (is_returning_) return {};
-  if (!is_userfaultfd(passed[0]))
+  if (path_of(passed[0]) != "anon_inode:[userfaultfd]")
     return {Error::kMalformed, "the agent did not get its userfaultfd; raise `ulimit -n`"};
   memory_.set_faults(Watched{job_.poller, std::move(received[0]), token_for(Source::kFaults, id_)});
   if (!is_fork_child_)
@@ -170,7 +165,7 @@ Status Process::take_ready() {
     return {Error::kSystem, "the agent cannot watch it; raise `ulimit -n`, or see `farheap doctor`"};
   }
   if (!is_fork_child_) memory_.route().moves_now(view_.directory());
-  space_.emplace(*pager_, memory_, view_);
+  space_.emplace(*pager_, memory_, view_, birth_ != nullptr ? std::move(birth_->pending) : RangeMap{});
   throttle_.emplace(*pager_, memory_);
   if (birth_ == nullptr) return {};
   space_->follow_fork_advice();

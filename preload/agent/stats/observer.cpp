@@ -52,8 +52,8 @@ void Observer::update() {
   stats().pager_cpu_ns.raise_to(agent_cpu_ns_ + view_->helper_cpu_ns());
 }
 
-bool Observer::has_more_unmanaged() {
-  const std::optional<std::uint64_t> anonymous = proc_field(view_->read_status(), "RssAnon:");
+bool Observer::has_more_unmanaged(std::string_view status) {
+  const std::optional<std::uint64_t> anonymous = proc_field(status, "RssAnon:");
   const auto unmanaged =
       static_cast<std::int64_t>(anonymous.value_or(0) - stats().paging.resident_bytes.get());
   const bool has_grown = anonymous && unmanaged >= least_unmanaged_bytes_ + kGrowthBytes;

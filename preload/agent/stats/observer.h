@@ -28,7 +28,7 @@ class Observer {
   void add_agent_cpu(std::uint64_t nanoseconds) { agent_cpu_ns_ += nanoseconds; }
   void update();
   // True if its anonymous memory outside the pager has grown since this was last true.
-  bool has_more_unmanaged();
+  bool has_more_unmanaged(std::string_view status);
   void advise();
   void write_report();
 
