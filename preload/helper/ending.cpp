@@ -14,10 +14,18 @@
 namespace farheap::helper {
 namespace {
 
-constexpr PageRange kAnyPage{256, (Page{1} << 35) - 1};
+constexpr Page kLowestPage = 256;
 constexpr int kGraceMilliseconds = 1000;
 constexpr std::string_view kAgentIsGone =
     "farheap: this job's agent was killed, and its far pages are lost with it\n";
+
+// The kernel refuses a range that passes the end of the address space: a power of two, or a page less.
+void wake_all(int faults) {
+  for (Page end = kPageLimit; end > kLowestPage; end /= 2) {
+    if (uffd::wake(faults, {kLowestPage, end}) == 0 || uffd::wake(faults, {kLowestPage, end - 1}) == 0)
+      return;
+  }
+}
 
 // Makes every access that waits for a page fail. That also ends a thread inside a system call, and the first
 // process of a container, which no signal of ours can.
@@ -43,7 +51,7 @@ void end_program(State& state) {
       is_told != 0 || state.inherited_filter ? -1 : raw::call(SYS_pidfd_getfd, state.program, 2, 0);
   raw::call(SYS_pidfd_send_signal, state.program, SIGBUS, nullptr, 0);
   const int faults = state[Offered::kFaults];
-  uffd::wake(faults, kAnyPage);  // Those whose fault the agent had read fault again.
+  wake_all(faults);  // Those whose fault the agent had read fault again.
   for (int waited = 0; waited < kGraceMilliseconds && await(state, faults, 1); ++waited)
     refuse_faults(faults);
   raw::call(SYS_pidfd_send_signal, state.program, SIGKILL, nullptr, 0);
@@ -84,7 +92,9 @@ void end_sharers(State& state) {
   for_each_anonymous(state[Offered::kMaps], [own](PageRange pages) {
     if (pages.clipped_to(own).empty()) raw::call(SYS_mprotect, pages.address(), pages.bytes(), PROT_NONE);
   });
-  uffd::wake(state[Offered::kFaults], kAnyPage);
+  raw::call(SYS_mprotect, state.address_of(area::kDoorbells),
+            (area::kStaging - area::kDoorbells) * kPageBytes, PROT_NONE);
+  wake_all(state[Offered::kFaults]);
   while (refuse_faults(state[Offered::kFaults])) continue;
 }
 

@@ -21,12 +21,16 @@ void WorkerPool::start(State& state, std::size_t workers) {
   const auto body = [](void* argument) -> int {
     State& own = *static_cast<State*>(argument);
     confine(own);
+    ++own.workers.confined_;
+    raw::call(SYS_futex, &own.workers.confined_, FUTEX_WAKE_PRIVATE, 1);
     own.workers.serve();
   };
   for (; started_ < std::min(workers, Order::kMaxParts - 1); ++started_) {
     void* const stack_top = state.address_of(area::kWorkerStacks + (started_ + 1) * area::kWorkerStackPages);
-    if (raw::failed(processor::clone_task(kThread, stack_top, body, &state, nullptr))) return;
+    if (raw::failed(processor::clone_task(kThread, stack_top, body, &state, nullptr))) break;
   }
+  for (std::uint32_t seen = 0; (seen = confined_) < started_;)
+    raw::call(SYS_futex, &confined_, FUTEX_WAIT_PRIVATE, seen, nullptr);
 }
 
 void WorkerPool::share(std::size_t count) {

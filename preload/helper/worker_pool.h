@@ -1,6 +1,6 @@
 // Threads of the helper that take parts of an order. They are started before it is confined, since a filter
 // that let it start threads would let the program do so too. They poll for a moment after each loop, and then
-// sleep. The helper never waits for one that has not begun.
+// sleep. The helper never waits for one that has not begun its part.
 #pragma once
 
 #include "core/base/shared_loop.h"
@@ -12,7 +12,7 @@ struct State;
 
 class WorkerPool {
  public:
-  // It has fewer if the system gives no more.
+  // Returns once each is confined. It has fewer if the system gives no more.
   void start(State& state, std::size_t workers);
   // The helper's own thread included.
   std::size_t width() const { return started_ + 1; }
@@ -34,6 +34,7 @@ class WorkerPool {
   SharedLoop loop_;
   const void* task_ = nullptr;
   void (*call_)(const void*, std::size_t) = nullptr;
+  FutexWord confined_{0};
   FutexWord opened_{0};  // These two count loops.
   FutexWord finished_by_worker_{0};
   std::atomic<std::size_t> sleepers_{0};

@@ -44,9 +44,9 @@ inline long write_protect(int faults, PageRange pages, bool on) {
   return raw::call(SYS_ioctl, faults, UFFDIO_WRITEPROTECT, &request);
 }
 
-inline void wake(int faults, PageRange pages) {
+inline long wake(int faults, PageRange pages) {
   uffdio_range range = range_of(pages);
-  raw::call(SYS_ioctl, faults, UFFDIO_WAKE, &range);
+  return raw::call(SYS_ioctl, faults, UFFDIO_WAKE, &range);
 }
 
 }  // namespace farheap::uffd
