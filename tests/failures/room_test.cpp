@@ -22,9 +22,8 @@ PagedOutcome finish_with_one_warning(PagedHolder& holder, std::string_view cause
   return outcome;
 }
 
-PagedOutcome run_with_one_warning(const Environment& settings, std::string_view cause,
-                                  const HolderOptions& options = {}) {
-  PagedHolder holder(settings, options);
+PagedOutcome run_with_one_warning(const Environment& settings, std::string_view cause) {
+  PagedHolder holder(settings);
   holder.order("fill");
   return finish_with_one_warning(holder, cause);
 }
@@ -139,10 +138,11 @@ Test(room, a_full_disk_leaves_pages_local) {
   const Arguments on_a_small_disk = {
       "unshare", "--mount", "sh", "-c", R"(mount -t tmpfs -o size=5M none "$0" && exec "$@")", spill.path()};
   if (run(concat(on_a_small_disk, {"true"})).status != 0) cr_skip_test("needs a mount namespace of its own");
-  const PagedOutcome outcome =
-      run_with_one_warning({{"FARHEAP_REMOTE", node.url()}, {"FARHEAP_SPILL", spill.path()}}, "No space left",
-                           {.prefix = on_a_small_disk});
-  cr_assert_gt(outcome.largest("spilled_bytes"), 0);
+  PagedHolder holder({{"FARHEAP_REMOTE", node.url()}, {"FARHEAP_SPILL", spill.path()}},
+                     {.prefix = on_a_small_disk});
+  holder.order("fill");
+  cr_assert(eventually([&] { return holder.stat().count("spilled_bytes") > 4 * kMiB; }));
+  finish_with_one_warning(holder, "No space left");
 }
 
 Test(room, a_hundred_forks_leave_under_twice_the_live_data) {
