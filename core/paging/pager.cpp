@@ -45,7 +45,7 @@ Pager::Pager(const PagerParts& parts, const Pager& parent) : state_(parts, paren
     if (entry.has_slot()) return state_.table.mark_far(entry, state_.replacement.departure_time());
     state_.release(state_.table.mark_empty(entry));
   });
-  change_traits(kAllPages, 0, trait::kLocked | trait::kBeingPinned);  // A child inherits no lock or pin.
+  change_traits(kAllPages, 0, trait::kNotInherited);
   set_limit(parent.limit_bytes_);
 }
 

@@ -37,6 +37,8 @@ const std::byte* Part::contents(std::size_t position) const {
 
 void Part::take(Copier* copier) {
   needs_copier_ = false;
+  // After mlockall, locked pages could move there.
+  if (moves_) raw::call(SYS_munlock, staging_.address(), staging_.bytes());
   if (moves_) uffd::watch(faults_, staging_, UFFDIO_REGISTER_MODE_MISSING);
   while (next_ < end_) {
     const std::size_t done = take_some(copier);
@@ -149,7 +151,7 @@ void Part::hand_over(std::size_t first_frame) {
     if (block_.report.outcomes[position] == Taken::kChanged) put_in_frame(position, first_frame++);
   }
   if (!moves_ || raw::advise(staging_, MADV_DONTNEED) == 0) return;
-  raw::call(SYS_munlock, staging_.address(), staging_.bytes());  // The program has called mlockall.
+  raw::call(SYS_munlock, staging_.address(), staging_.bytes());  // The program has just called mlockall.
   raw::advise(staging_, MADV_DONTNEED);
 }
 

@@ -222,6 +222,18 @@ Test(agent, stops_moving_pages_once_it_finds_a_huge_one_where_that_is_unsafe) {
   holder.finish();
 }
 
+Test(deadlines, a_change_of_mappings_that_cannot_end_ends_the_program, .timeout = 400) {
+  const NodeProcess node;
+  PagedHolder holder({{"FARHEAP_REMOTE", node.url()}});
+  holder.order("fill");
+  holder.begin("stick");
+  cr_assert(eventually([&] { return !holder.process().err().empty(); }, std::chrono::seconds{300}));
+  const Outcome outcome = holder.process().wait();
+  cr_assert(
+      !outcome.timed_out && outcome.signal != 0 && contains(outcome.err, "has not ended in two minutes"),
+      "%s", outcome.describe().c_str());
+}
+
 Test(agent, ends_with_its_job) {
   const NodeProcess node;
   PagedHolder holder({{"FARHEAP_REMOTE", node.url()}});

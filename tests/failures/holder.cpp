@@ -15,6 +15,7 @@
 //   share       starts a child that shares its memory, as that of vfork does, and gives its id after "done".
 //               That reads every page until the holder has ended, and once more half a second later
 //   huge        maps a few huge pages
+//   stick       changes a mapping in a way that cannot end while it is paged
 //   print       writes the heap to standard output
 #include <poll.h>
 #include <sched.h>
@@ -191,6 +192,14 @@ void fill_huge_pages() {
   raw::call(SYS_madvise, start, kBytes, MADV_POPULATE_WRITE);
 }
 
+// The kernel wants the first page of the growth before it reports the move.
+void grow_locked_over_another() {
+  const auto start = reinterpret_cast<std::uintptr_t>(
+      ::mmap(nullptr, kMiB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  raw::call(SYS_mlock, start, kPageBytes);
+  raw::call(SYS_mremap, start, kPageBytes, 2 * kPageBytes, MREMAP_MAYMOVE | MREMAP_FIXED, start + kMiB / 2);
+}
+
 void obey(Heap& heap) {
   for (std::string order = read_line(); !order.empty() && order != "leave"; order = read_line()) {
     std::string answer = "done ";
@@ -204,6 +213,7 @@ void obey(Heap& heap) {
     if (order == "bare-fork") fork_bare();
     if (order == "share") answer += std::to_string(share(heap));
     if (order == "huge") fill_huge_pages();
+    if (order == "stick") grow_locked_over_another();
     if (order == "print") heap.print();
     say(answer);
   }

@@ -13,7 +13,7 @@ failures_test = executable(
 foreach name, choice : {
   'failures': ['process', '@(agent|copies|one_copy|room|secrecy|tier)/*'],
   'failures-compressed': ['long', '@(agent|copies|one_copy|room|secrecy|slow)/*'],
-  'failures-slow': ['long', 'slow/*'],
+  'failures-slow': ['long', '@(slow|deadlines)/*'],
   'failures-over-rdma': ['guest', 'rdma/*'],
 }
   # In the guest, one test takes the device's address away.

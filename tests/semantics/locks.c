@@ -39,7 +39,7 @@ CASE(mlockall) {
   CHECK(after, BIG / 2, KEY(2));
 }
 
-// These four check nothing else, so that it is this memory that must be seen to leave.
+// These check nothing else, so that it is this memory that must be seen to leave.
 static void check_free_to_leave(char* p, size_t n) {
   fill(p, n, KEY(1));
   push_out_some_of(p, n);
@@ -77,6 +77,20 @@ CASE(mapped_under_inline_mlockall) {
   char* p = mmap(NULL, 16 * UNIT, RW, ANON, -1, 0);
   REQUIRE(p != MAP_FAILED && munlockall() == 0);
   check_free_to_leave(p, 16 * UNIT);
+}
+
+// Only the kernel knows that the second is locked.
+CASE(mapped_inline_under_mlockall) {
+  push_out();
+  lock_all(MCL_CURRENT | MCL_FUTURE | MCL_ONFAULT);
+  fill(inline_map(2 * MIB), 2 * MIB, KEY(1));
+  usleep(200000);
+  char* p = inline_map(BIG / 2);
+  fill(p, BIG / 2, KEY(2));
+  usleep(200000);
+  require_resident(p, BIG / 2);
+  REQUIRE(munlockall() == 0);
+  check_free_to_leave(p, BIG / 2);
 }
 
 static long libc_remap(char* p, size_t n, size_t grown) { return (long)mremap(p, n, grown, MREMAP_MAYMOVE); }
@@ -125,6 +139,21 @@ static void grow_locked_in_place(bool locks_inline) {
 
 CASE(locked_then_grown_in_place) { grow_locked_in_place(false); }
 CASE(locked_inline_then_grown_in_place) { grow_locked_in_place(true); }
+
+// It could have grown where it is.
+CASE(locked_then_grown_over_another) {
+  char* p = filled_map(BIG, KEY(1));
+  char* target = p + 8 * UNIT;
+  REQUIRE(munmap(p + UNIT, UNIT) == 0);
+  require_locked(mlock(p, UNIT));
+  REQUIRE(mremap(p, UNIT, 2 * UNIT, MREMAP_MAYMOVE | MREMAP_FIXED, target) == target);
+  REQUIRE(is_locked(target, PAGE) && is_locked(target + UNIT, PAGE));
+  for (size_t at = 0; at < 2 * UNIT; at += UNIT)
+    REQUIRE(msync(p + at, PAGE, MS_ASYNC) < 0 && errno == ENOMEM);
+  CHECK(target, UNIT, KEY(1));
+  CHECK_ZERO(target + UNIT, UNIT);
+  CHECK(p + 10 * UNIT, BIG - 10 * UNIT, KEY(1) + 10 * UNIT);
+}
 
 // A lock on a part makes it several mappings, which the kernel does not grow as one.
 CASE(partly_locked_then_grown) {

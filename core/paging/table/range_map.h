@@ -25,6 +25,7 @@ inline constexpr Traits kBeingPinned = 1 << 8;  // By a call that registers it w
 inline constexpr Traits kOfContents = kPinned | kKernelUse | kBeingPinned;
 // The kernel keeps these for a mapping.
 inline constexpr Traits kOfMapping = kLocked | kWipeOnFork | kDontFork | kSequential | kRandom;
+inline constexpr Traits kNotInherited = kLocked | kBeingPinned;  // By a fork child.
 inline constexpr Traits kKeptLocal = kLocked | kOfContents;
 }  // namespace trait
 

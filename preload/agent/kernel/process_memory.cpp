@@ -148,8 +148,13 @@ bool ProcessMemory::take_in_helpers_drop(const MappingChange& event, PageRange c
 }
 
 bool ProcessMemory::accepts(long result) {
-  must_retry_ |= result == -EAGAIN;
+  (result == -EAGAIN ? must_retry_ : was_accepted_) = true;
   return result != -EAGAIN;
+}
+
+bool ProcessMemory::has_only_refused() {
+  const bool is_refused = std::exchange(was_install_refused_, false) && !is_up_to_date();
+  return !std::exchange(was_accepted_, false) && is_refused;
 }
 
 bool ProcessMemory::is_up_to_date() { return write_protect(PageRange::single(area_ + area::kStack), false); }
@@ -218,7 +223,9 @@ Installed ProcessMemory::install(PageRange pages, const std::byte* frames) {
     if (on_installed) on_installed(part);
     const long result =
         copy_into(faults_.get(), part, frames != nullptr ? frames + done.pages * kPageBytes : nullptr);
+    was_install_refused_ |= result == -EAGAIN;
     if (result > 0) {
+      was_accepted_ = true;
       done.pages += result;
     } else if (result == -ENOENT && part.size() > 1) {
       longest = part.size() / 2;  // It spans two mappings.
@@ -255,7 +262,7 @@ bool ProcessMemory::is_helper_held_for_long() {
 }
 
 bool ProcessMemory::can_take() {
-  if (!has_helper_ || (!route_.moves() && is_helper_held_for_long())) return false;
+  if (!has_helper_ || ((is_reserved_ || !route_.moves()) && is_helper_held_for_long())) return false;
   std::string obstacle = route_.obstacle(view_->directory());
   if (obstacle.empty()) return true;
   if (!std::exchange(has_met_obstacle_, true)) untold_obstacle = std::move(obstacle);

@@ -73,6 +73,9 @@ class ProcessMemory final : public Memory {
   // Nothing tells us when the kernel will accept calls again. Reading this clears it.
   bool must_retry() { return std::exchange(must_retry_, false); }
 
+  // Since the last call of this, a page has waited to be installed, and the kernel has accepted nothing.
+  bool has_only_refused();
+
   // False where that could part a device from the pages that it has pinned.
   bool may_protect_all();
   // The kernel's own result.
@@ -146,6 +149,8 @@ class ProcessMemory final : public Memory {
   bool has_helper_ = false;
   bool is_reserved_ = false;
   bool must_retry_ = false;
+  bool was_accepted_ = false;
+  bool was_install_refused_ = false;
   bool has_met_obstacle_ = false;
   bool has_refused_ = false;
 };

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "preload/agent/processes/address_space.h"
+#include "transport/host/proc_files.h"
 
 namespace farheap {
 namespace {
@@ -136,7 +137,9 @@ void AddressSpace::follow_growth_to(Page page) {
 // it has. So the kernel must do without us there. The lock has brought home the rest of the mapping.
 void AddressSpace::let_locked_growth_fill(Page page) {
   const std::uint64_t refusals = ++refusals_[page];
-  if (refusals < kLeastRefusals || !std::has_single_bit(refusals)) return;
+  if (refusals < kLeastRefusals || !std::has_single_bit(refusals) ||
+      proc_field(view_.read_status(), "VmLck:") == 0)
+    return;
   for (const Vma& vma : view_.read_vmas_in_full()) {
     if (!vma.pages.contains(page) || !vma.is_filled_by_lock || pager_.ranges().first_in(vma.pages)) continue;
     watch_again();

@@ -76,7 +76,6 @@ bool Process::request(Instant now) {
   if (!memory_.loss.empty() && stage_ == Stage::kServed) doom();
   if (stage_ != Stage::kServed) return busy;
   note_changes_for_child();
-  if (!memory_.changes.empty()) seconds_refused_ = 0;
   busy |= !memory_.changes.empty() && !memory_.outstanding();
   space_->apply_changes();
   if (memory_.changes.empty()) {
@@ -122,8 +121,7 @@ void Process::choose_mode() {
   pager_->set_mode(is_recalled_ || is_going_home_ || memory_.core != nullptr ? Pager::Mode::kRecalling
                    : is_paused                                               ? Pager::Mode::kPaused
                                                                              : Pager::Mode::kPaging);
-  const bool must_mark = !space_->marks_are_set() && !memory_.is_helper_held();
-  memory_.reserve_helper(call_ || must_mark || !throttle_->is_in_force());
+  memory_.reserve_helper(call_ || !space_->marks_are_set() || !throttle_->is_in_force());
 }
 
 bool Process::complete() {
@@ -200,8 +198,7 @@ void Process::each_second() {
   seconds_on_order_ = is_late ? seconds_on_order_ + 1 : 0;
   if (is_late && memory_.has_helper()) kill(view_.helper(), SIGCONT);
   if (seconds_on_order_ == kMaxSecondsStuck) memory_.lose("its helper has not answered for two minutes");
-  const bool is_idle = std::exchange(activity_at_second_, activity()) == activity();
-  seconds_refused_ = is_idle && !memory_.is_up_to_date() ? seconds_refused_ + 1 : 0;
+  seconds_refused_ = memory_.has_only_refused() ? seconds_refused_ + 1 : 0;
   if (seconds_refused_ == kMaxSecondsStuck)
     memory_.lose("its last change of mappings has not ended in two minutes");
 }

@@ -179,7 +179,6 @@ class Process {
   Instant last_fault_;
   std::uint32_t order_at_second_ = 0;
   unsigned seconds_on_order_ = 0;
-  std::uint64_t activity_at_second_ = 0;
   unsigned seconds_refused_ = 0;
 };
 

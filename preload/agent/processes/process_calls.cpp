@@ -143,6 +143,7 @@ std::optional<std::int64_t> Process::prepare_fork(bool child_is_paged) {
   }
   auto record = std::make_shared<ForkRecord>();
   record->pending = space_->pending();
+  record->pending.change(kAllPages, 0, trait::kNotInherited);
   record->parents_block.reset(dup(memory_.block_file()));
   const Result<Process*> child =
       record->parents_block.valid() ? job_.add_child_of(*this) : system_failure("duplicate a descriptor");
