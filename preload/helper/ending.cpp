@@ -15,6 +15,7 @@ namespace farheap::helper {
 namespace {
 
 constexpr Page kLowestPage = 256;
+constexpr int kMillisecondsForSignal = 200;
 constexpr int kGraceMilliseconds = 1000;
 constexpr std::string_view kAgentIsGone =
     "farheap: this job's agent was killed, and its far pages are lost with it\n";
@@ -39,6 +40,14 @@ bool refuse_faults(int faults) {
   return true;
 }
 
+// The thread that the kernel has picked for the signal may be waiting for its event to be read. A fault that
+// was refused before that thread ran would end the program by SIGSEGV instead.
+void let_signal_arrive(State& state, int faults) {
+  std::array<uffd_msg, 64> messages;
+  for (int waited = 0; waited < kMillisecondsForSignal && await(state, -1, 1); ++waited)
+    raw::call(SYS_read, faults, messages.data(), sizeof messages);
+}
+
 // As the kernel ends a process whose page it cannot read. One that handles the signal gets a moment to say
 // so.
 void end_program(State& state) {
@@ -51,7 +60,8 @@ void end_program(State& state) {
       is_told != 0 || state.inherited_filter ? -1 : raw::call(SYS_pidfd_getfd, state.program, 2, 0);
   raw::call(SYS_pidfd_send_signal, state.program, SIGBUS, nullptr, 0);
   const int faults = state[Offered::kFaults];
-  wake_all(faults);  // Those whose fault the agent had read fault again.
+  let_signal_arrive(state, faults);
+  wake_all(faults);  // Those whose fault has been read fault again.
   for (int waited = 0; waited < kGraceMilliseconds && await(state, faults, 1); ++waited)
     refuse_faults(faults);
   raw::call(SYS_pidfd_send_signal, state.program, SIGKILL, nullptr, 0);
