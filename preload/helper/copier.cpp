@@ -58,6 +58,7 @@ Copier::Result Copier::take(Span span, std::byte* frames) {
   const bool protects = is_shared || block_.order.may_protect_pinned;
   if (const long result = begin(span, protects); result != 0) return {result == -EAGAIN ? 0U : 1U};
   const Result result = take_protected(span, is_shared, frames);
+  block_.drop_is_in_doubt = is_up_to_date(state_) ? 0 : 1;
   block_.copying_end = 0;
   // If this fails, the agent hears of the next write, and does it then.
   if (protects && result.out != first_bits(span.size()))

@@ -99,6 +99,8 @@ struct SharedBlock {
   std::atomic<Page> copying_end;
   std::atomic<Page> dropping_end;  // This and `copying_begin` stay until the next run.
   std::atomic<std::uint32_t> drops_begun;
+  // A change of mappings was unread when the last run ended. The kernel reports one only after it is made.
+  std::atomic<std::uint32_t> drop_is_in_doubt;
 
   std::atomic<std::uint32_t> helper_id;  // As its faults show it.
   std::atomic<std::uint32_t> must_end;   // The agent has said why.

@@ -108,6 +108,24 @@ CASE(inline_mremap_to_and_fro) {
   CHECK(here, BIG / 2, KEY(1));
 }
 
+static _Noreturn void* page_out_for_ever(void* p) {
+  for (;;) madvise(p, UNIT, MADV_PAGEOUT);
+}
+
+// The drop that was meant for the old pages must not take the new ones unnoticed.
+CASE(inline_mremap_onto_leaving_pages) {
+  char *source = filled_map(UNIT, KEY(1)), *target = filled_map(UNIT, KEY(2));
+  start_thread(page_out_for_ever, target);
+  push_out_some_of(target, UNIT);
+  CHECK(target, UNIT, KEY(2));
+  for (int round = 3; round < 500; round++) {
+    fill(source, UNIT, KEY(round));
+    REQUIRE(inline_call(SYS_mremap, (long)source, UNIT, UNIT,
+                        MREMAP_MAYMOVE | MREMAP_FIXED | MREMAP_DONTUNMAP, (long)target, 0) == (long)target);
+    CHECK(target, UNIT, KEY(round));
+  }
+}
+
 // Each page is discarded alone, while its neighbours are on their way out.
 CASE(single_pages_discarded_under_churn) {
   size_t pages = BIG / 4 / PAGE;

@@ -101,6 +101,10 @@ void ProcessMemory::take_in(const uffd_msg& message, PageRange copying, bool is_
     const auto& remap = message.arg.remap;
     change = {MappingChange::Kind::kMove, pages_between(remap.from, remap.from + remap.len),
               remap.to >> kPageShift, change.is_inline};
+    const PageRange target = pages_between(remap.to, remap.to + remap.len);
+    if (!target.clipped_to(copying).empty()) lose_to_drop(copying);
+    if (is_inline && block().drop_is_in_doubt != 0 && !target.clipped_to(last_drop_).empty())
+      lose_to_drop(last_drop_);
   } else {
     return lose("its userfaultfd is not what its helper made");
   }
@@ -127,6 +131,7 @@ bool ProcessMemory::take_in_helpers_drop(const MappingChange& event, PageRange c
   if (const std::uint32_t drop = shared.drops_begun; std::exchange(drops_seen_, drop) != drop) {
     const Page first = shared.copying_begin;
     dropping_ = PageRange{first, shared.dropping_end}.clipped_to({first, first + mentioned_.size()});
+    last_drop_ = dropping_;
     mentioned_.reset();
     inside_event_.reset();
   }
@@ -303,6 +308,7 @@ void ProcessMemory::post(Order::Kind kind, std::size_t outcomes) {
 void ProcessMemory::poke() const { send(helper_.get(), "", 1, MSG_DONTWAIT | MSG_NOSIGNAL); }
 
 const TakeReport* ProcessMemory::collect() {
+  if (!outstanding_ && !last_drop_.empty() && is_up_to_date()) last_drop_ = {};
   const bool is_done = outstanding_ && block().orders_done.load(std::memory_order_acquire) == orders_;
   if (!outstanding_ || (!is_done && has_helper_)) return nullptr;
   outstanding_.reset();
@@ -336,6 +342,13 @@ void ProcessMemory::vacate(std::span<std::byte> frames) {
 
 void ProcessMemory::lose(const std::string& message) {
   if (loss.empty()) loss = message;
+}
+
+void ProcessMemory::lose_to_drop(PageRange pages) {
+  lose(
+      format_text("an inline system call replaced the mapping at %#lx just as its pages were being dropped; "
+                  "on Linux 6.8 or later, with FARHEAP_EVICTION unset, that is safe",
+                  pages.address()));
 }
 
 }  // namespace farheap

@@ -66,6 +66,8 @@ class ProcessMemory final : public Memory {
   PageRange crossed_drop;
   // Why the process must end.
   std::string loss;
+  // The drop of `pages` may have taken another mapping's.
+  void lose_to_drop(PageRange pages);
 
   // Each of these is false while a change has yet to be read or applied, and `must_retry` then says so.
   bool is_up_to_date();
@@ -142,6 +144,7 @@ class ProcessMemory final : public Memory {
   std::uint32_t remapping_seen_ = 0;
   Instant remapping_since_;
   PageRange dropping_;
+  PageRange last_drop_;  // Kept until no change is unread.
   std::bitset<kHoldingPages> mentioned_;
   std::bitset<kHoldingPages> inside_event_;  // So no mapping began there at that time.
   std::size_t outcomes_ = 0;

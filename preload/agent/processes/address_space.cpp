@@ -88,12 +88,7 @@ void AddressSpace::apply_changes() {
     const auto is_there = [&](const Vma& vma) {
       return vma.is_accessible && !vma.pages.clipped_to(crossed).empty();
     };
-    if (std::ranges::any_of(view_.read_vmas(), is_there)) {
-      memory_.lose(format_text(
-          "an inline system call replaced the mapping at %#lx just as its pages were being dropped; "
-          "on Linux 6.8 or later, with FARHEAP_EVICTION unset, that is safe",
-          crossed.address()));
-    }
+    if (std::ranges::any_of(view_.read_vmas(), is_there)) memory_.lose_to_drop(crossed);
   }
   std::optional<Search> search = std::exchange(search_put_off_, std::nullopt);
   if (may_have_new) search = std::max(search, std::optional{Search::kNew});

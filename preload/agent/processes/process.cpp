@@ -78,6 +78,7 @@ bool Process::request(Instant now) {
   note_changes_for_child();
   busy |= !memory_.changes.empty() && !memory_.outstanding();
   space_->apply_changes();
+  if (!memory_.loss.empty()) return true;
   if (memory_.changes.empty()) {
     busy |= take_faults();
     busy |= answer_doorbell(now);
