@@ -278,6 +278,16 @@ Test(agent, forks_while_its_only_node_is_silent) {
   NodeProcess node;
   PagedHolder holder({{"FARHEAP_REMOTE", node.url()}, {"FARHEAP_TIMEOUT", "10m"}});
   holder.order("fill");
+  // The few pages that the call itself touches, such as the loader's, may be far like any others.
+  cr_assert(eventually([&] {
+    const Json before = holder.stat();
+    holder.order("bare-fork");
+    const Json after = holder.stat();
+    return after.count("pages_evicted") == before.count("pages_evicted") &&
+           after.count("faults") == before.count("faults");
+  }));
+  cr_assert_gt(holder.stat().count("remote_bytes"), 16 * kMiB);
+  cr_assert_gt(holder.stat().count("far_bytes"), 16 * kMiB);
   node.process().signal(SIGSTOP);
   holder.order("bare-fork");
   node.process().signal(SIGCONT);
